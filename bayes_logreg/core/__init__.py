@@ -1,0 +1,1 @@
+"""The mathematics, on arrays only: likelihood, priors, optimisation and separation."""

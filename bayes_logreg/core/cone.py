@@ -1,0 +1,150 @@
+"""Polyhedral cones {d : faces @ d >= 0}, whose faces are rows of unit length.
+
+Few faces matter to any one question, so each solver starts from a small working set and adds
+the faces that its answer violates.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import optimize
+
+from bayes_logreg.core.blocks import Array, slices
+from bayes_logreg.core.scaling import spread_out_rows
+from bayes_logreg.errors import Unavailable
+
+TIE = 1e-9  # a smaller margin, on rows of unit length, counts as none
+RANK_TOLERANCE = 1e-7
+
+
+def unit_rows(matrix: Array) -> Array:
+    """Each row divided by its length; rows of zeros stay."""
+    length = np.linalg.norm(matrix, axis=1, keepdims=True)
+    return matrix / np.where(length > 0, length, 1)
+
+
+def split_space(rows: Array) -> tuple[Array, Array]:
+    """Orthonormal bases, as columns, of the rows' span and of the directions they miss."""
+    size = rows.shape[1]
+    if not len(rows):
+        return np.empty((size, 0)), np.eye(size)
+    _, singular, axes = np.linalg.svd(np.linalg.qr(rows, mode="r"))
+    rank = np.count_nonzero(singular > RANK_TOLERANCE * singular[0])
+    return axes[:rank].T, axes[rank:].T
+
+
+def _worst_violations(faces: Array, direction: Array, working: Array) -> Array:
+    margins = faces @ direction
+    margins[working] = 0
+    violated = np.flatnonzero(margins < -TIE / 10)
+    return violated[np.argsort(margins[violated])[: 5 * len(direction)]]
+
+
+def _widest_direction(faces: Array) -> Array:
+    """The direction in the cone and the unit box that has the largest total margin."""
+    working = spread_out_rows(len(faces), 200 + 10 * faces.shape[1])
+    total = faces.mean(axis=0)
+    total /= np.abs(total).max() or 1
+    while True:
+        result = optimize.linprog(
+            -total,
+            A_ub=-faces[working],
+            b_ub=np.zeros(len(working)),
+            bounds=(-1, 1),
+            options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+        )
+        if result.x is None:
+            raise Unavailable(
+                "Separation could not be decided, because the predictors span too many orders "
+                "of magnitude; transform them, for example with log()."
+            )
+        extra = _worst_violations(faces, result.x, working)
+        if not len(extra):
+            return result.x
+        working = np.concatenate([working, extra])
+
+
+def strict_faces(faces: Array) -> tuple[Array, Array]:
+    """Which faces some direction in the cone clears strictly, and a direction that clears all.
+
+    Faces already cleared can be left out of the next programme: enough of the earlier
+    direction, added to the next, clears them again.
+    """
+    strict = np.zeros(len(faces), dtype=bool)
+    inside = np.zeros(faces.shape[1])
+    while not strict.all():
+        direction = _widest_direction(faces[~strict])
+        margins = faces @ direction
+        cleared = ~strict & (margins > TIE)
+        if not cleared.any():
+            break
+        if strict.any():
+            inside *= 1 + 2 * np.max(-margins[strict] / (faces @ inside)[strict], initial=0)
+        inside += direction
+        strict |= cleared
+    return strict, inside
+
+
+@dataclass(frozen=True)
+class Cone:
+    """The directions `basis @ d` with `faces @ d >= 0`; `inside` is strictly within them."""
+
+    basis: Array  # (coefficients, dimension), orthonormal
+    faces: Array  # (faces, dimension)
+    inside: Array  # (dimension,)
+
+    @cached_property
+    def _nearest(self) -> Array:
+        return np.argsort(self.faces @ self.inside)[: 50 + 20 * len(self.inside)]
+
+    def _settle(self, target: Array, others: Array) -> tuple[Array, Array]:
+        """Decide whether target . d >= 0 all over the cone.
+
+        By Farkas' lemma it is, exactly if the target is a non-negative sum of faces. Whichever
+        proof turns up is tried on `others` too. Returns masks: proved, disproved.
+        """
+        working, neither = self._nearest, np.zeros(len(others), dtype=bool)
+        while True:
+            faces = self.faces[working]
+            amounts = optimize.nnls(faces.T, target, maxiter=50 * len(faces))[0]
+            gap = amounts @ faces - target
+            if np.linalg.norm(gap) < TIE:
+                used = faces[amounts > 0]
+                shares = np.maximum(others @ np.linalg.pinv(used), 0)
+                proved = np.linalg.norm(shares @ used - others, axis=1) < TIE
+                proved[0] = True
+                return proved, neither
+            witness = gap / np.linalg.norm(gap)
+            extra = _worst_violations(self.faces, witness, working)
+            if not len(extra):
+                disproved = others @ witness < -1e-6
+                disproved[0] = True
+                return neither, disproved
+            working = np.concatenate([working, extra])
+
+    def limits(self, functionals: Array) -> Array:
+        """Where each row's `functional . coef` goes along the cone: 0, +inf, -inf or nan (both)."""
+        limits = np.zeros(len(functionals))
+        projected = unit_rows(functionals) @ self.basis
+        moving = np.flatnonzero(np.linalg.norm(projected, axis=1) > TIE)
+        signs = np.sign(projected[moving] @ self.inside)
+        targets = unit_rows(projected[moving]) * signs[:, None]
+        limits[moving] = np.nan
+        for block in slices(len(moving), 2048):
+            pending = np.arange(len(moving))[block][signs[block] != 0]
+            while len(pending):
+                proved, disproved = self._settle(targets[pending[0]], targets[pending])
+                limits[moving[pending[proved]]] = signs[pending[proved]] * np.inf
+                pending = pending[~(proved | disproved)]
+        return limits
+
+
+def essential_faces(faces: Array, inside: Array) -> Array:
+    """Drop the faces that are plainly redundant: repeats, and in a plane all but the outer two."""
+    if len(faces) and faces.shape[1] == 2:
+        angles = np.arctan2(faces @ [-inside[1], inside[0]], faces @ inside)
+        faces = faces[[angles.argmin(), angles.argmax()]]
+    keys = np.ascontiguousarray(faces.round(11) + 0.0)
+    as_bytes = keys.view(f"V{keys.itemsize * keys.shape[1]}").ravel()
+    return faces[np.unique(as_bytes, return_index=True)[1]]

@@ -1,0 +1,159 @@
+"""Minimise a smooth objective with scipy, in coordinates where it looks like a round bowl."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy import linalg, optimize
+
+from bayes_logreg.core.blocks import Array
+
+STEPS_PER_ROUND = 12
+ROUNDING = 1e-15
+
+
+class Objective(Protocol):
+    """A function to minimise."""
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        """The value and the gradient."""
+
+    def curvature(self, point: Array) -> Array:
+        """The Hessian, or a positive stand-in for it."""
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """Where the search ended."""
+
+    point: Array
+    value: float
+    curvature: Array
+    root: Array  # root @ root.T is the inverse of the curvature
+    last_step: Array  # the Newton step from where the curvature was taken
+    converged: bool
+
+    @cached_property
+    def covariance(self) -> Array:
+        return self.root @ self.root.T
+
+
+@dataclass(frozen=True)
+class Restricted:
+    """An objective on the plane `origin + basis @ point`."""
+
+    objective: Objective
+    origin: Array
+    basis: Array
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        value, gradient = self.objective(self.origin + self.basis @ point)
+        return value, gradient @ self.basis
+
+    def curvature(self, point: Array) -> Array:
+        return (
+            self.basis.T @ self.objective.curvature(self.origin + self.basis @ point) @ self.basis
+        )
+
+
+@dataclass(frozen=True)
+class Penalised:
+    """An objective plus a penalty, given as its value with gradient and its Hessian."""
+
+    objective: Objective
+    penalty: Callable[[Array], tuple[float, Array]]
+    penalty_curvature: Callable[[Array], Array]
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        (value, gradient), (extra, extra_gradient) = self.objective(point), self.penalty(point)
+        return value + extra, gradient + extra_gradient
+
+    def curvature(self, point: Array) -> Array:
+        return self.objective.curvature(point) + self.penalty_curvature(point)
+
+
+def with_ridge(objective: Objective, ridge: float, centre: Array | float = 0.0) -> Penalised:
+    """An objective plus ridge |point - centre|^2 / 2."""
+    return Penalised(
+        objective,
+        lambda point: (ridge * np.sum((point - centre) ** 2) / 2, ridge * (point - centre)),
+        lambda point: ridge * np.eye(len(point)),
+    )
+
+
+def inverse_root(curvature: Array) -> Array:
+    """A matrix R with R' curvature R = I. Flat or concave directions are given a little bend."""
+    if not curvature.size:
+        return curvature
+    upper, failed = linalg.lapack.dpotrf(curvature)
+    if not failed and (np.diag(upper) ** 2 > 1e-14 * np.diag(curvature)).all():
+        return linalg.lapack.dtrtri(upper)[0]
+    size = np.sqrt(np.maximum(np.abs(np.diag(curvature)), 1e-30))
+    values, vectors = np.linalg.eigh(curvature / np.outer(size, size))
+    return vectors / np.sqrt(np.maximum(np.abs(values), 1e-13)) / size[:, None]
+
+
+def _descend(
+    objective: Objective, start: Array, value: float, gradient: Array, root: Array, tolerance: float
+) -> tuple[Array, float, Array]:
+    """A few L-BFGS steps, scaled so that the first one tried is the Newton step."""
+    distance = np.linalg.norm(gradient @ root)
+    axes = root * distance
+    best = start, value, gradient
+
+    def scaled(z: Array) -> tuple[float, Array]:
+        nonlocal best
+        point = start + axes @ z
+        here, slope = objective(point) if z.any() else (value, gradient)
+        if here < best[1]:
+            best = point, here, slope
+        return (here - value) / distance**2, slope @ axes / distance**2
+
+    options = {
+        "maxiter": STEPS_PER_ROUND,
+        "maxls": 60,
+        "gtol": tolerance / distance / np.sqrt(len(start)) / 2,
+        "ftol": ROUNDING * abs(value) / distance**2,
+    }
+    optimize.minimize(scaled, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
+    return best
+
+
+def minimise(
+    objective: Objective,
+    start: Array,
+    guess: Array | None = None,
+    *,
+    rounds: int = 100,
+    precision: float = 1e-6,
+) -> Optimum:
+    """Search from `start` until the minimum is within `precision` standard errors.
+
+    Each round whitens by the curvature and hands over to `scipy.optimize`. A cheap `guess`
+    at the curvature, if there is one, serves for the first round.
+    """
+    point = start
+    value, gradient = objective(point)
+    curvature = objective.curvature(point) if guess is None else guess
+    for remaining in range(rounds, -1, -1):
+        root = inverse_root(curvature)
+        distance = np.linalg.norm(gradient @ root)
+        step = -root @ (gradient @ root)
+        # A sum over many rows is rounded more coarsely; the last Newton step makes up for it.
+        tolerance = precision * np.clip(np.sqrt(abs(value)) / 10, 1, 1000)
+        if distance < tolerance and curvature is not guess:
+            return Optimum(point + step, value, curvature, root, step, converged=True)
+        if not remaining or not np.isfinite(distance):
+            break
+        if distance >= tolerance:
+            before = value
+            point, value, gradient = _descend(objective, point, value, gradient, root, tolerance)
+            if value == before and curvature is not guess:
+                if distance > 1e-2:
+                    break
+                point = point + step  # so near that rounding hides the gain
+                value, gradient = objective(point)
+        curvature = objective.curvature(point)
+    return Optimum(point, value, curvature, root, step, converged=False)

@@ -1,0 +1,133 @@
+"""Everything an estimator needs, and nothing about where it came from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_logreg.core.blocks import Array
+from bayes_logreg.core.distributions import GroupPrior, LearnedScale
+from bayes_logreg.core.priors import Priors
+from bayes_logreg.core.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """One intercept for each of `size` groups; `index` gives each row's group."""
+
+    index: Array
+    size: int
+    prior: GroupPrior
+
+
+class Parts(NamedTuple):
+    """The pieces of a parameter vector. Leading axes, such as draws, are kept."""
+
+    coef: Array  # (..., contrasts, terms)
+    effects: list[Array]  # (..., groups) for each grouping
+    log_spreads: Array  # (..., spreads): each grouping's SD, then the learned scale
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How the parameters are laid out in one vector, called a point."""
+
+    contrasts: int
+    terms: int
+    group_sizes: tuple[int, ...] = ()
+
+    @property
+    def coefficients(self) -> int:
+        return self.contrasts * self.terms
+
+    def split(self, point: Array) -> Parts:
+        """Cut points into coefficients, group intercepts and log spreads."""
+        ends = np.cumsum([self.coefficients, *self.group_sizes])
+        coef, *effects, log_spreads = np.split(point, ends, axis=-1)
+        coef = coef.reshape(*point.shape[:-1], self.contrasts, self.terms)
+        return Parts(coef, effects, log_spreads)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A logistic regression in working units. A refit is a `dataclasses.replace`.
+
+    0/1 rows, weights, grouped counts and several classes are all one case: each row counts
+    how often each class was seen. Class 0 is the baseline, so binary data are
+    (failures, successes).
+    """
+
+    design: Array  # (rows, terms)
+    counts: Array  # (classes, rows)
+    offset: Array  # (classes - 1, rows)
+    scaling: Scaling
+    priors: Priors
+    names: tuple[str, ...]  # of the design's columns, for messages
+    groups: tuple[Grouping, ...] = ()  # the one with most groups last
+
+    @property
+    def rows(self) -> int:
+        return len(self.design)
+
+    @cached_property
+    def shape(self) -> Shape:
+        sizes = tuple(grouping.size for grouping in self.groups)
+        return Shape(len(self.counts) - 1, self.design.shape[1], sizes)
+
+    @cached_property
+    def trials(self) -> Array:
+        return self.counts.sum(axis=0)
+
+    @cached_property
+    def to_user(self) -> Array:
+        """User's coefficients = to_user @ working coefficients, both flattened."""
+        return np.kron(np.eye(self.shape.contrasts), self.scaling.to_user)
+
+    @property
+    def spread_priors(self) -> list[GroupPrior | LearnedScale]:
+        """The priors of the standard deviations that are themselves unknown."""
+        learned = [self.priors.learned_scale] if self.priors.learned_scale else []
+        return [*(grouping.prior for grouping in self.groups), *learned]
+
+    def take(self, rows: Array) -> "Problem":
+        """The problem on some of the rows, under the same priors."""
+        return replace(
+            self,
+            design=self.design.T[:, rows].T,
+            counts=self.counts[:, rows],
+            offset=self.offset[:, rows],
+            groups=tuple(replace(g, index=g.index[rows]) for g in self.groups),
+        )
+
+    def with_counts(self, row: int, counts: Array) -> "Problem":
+        """The problem with one row's counts changed; a row left with none is dropped."""
+        if not counts.any():
+            return self.take(np.delete(np.arange(self.rows), row))
+        changed = self.counts.copy()
+        changed[:, row] = counts
+        return replace(self, counts=changed)
+
+    def linear_predictor(self, points: Array, rows: slice | Array = slice(None)) -> Array:
+        """(..., contrasts, rows) log odds of each class against the baseline."""
+        terms, start = self.shape.terms, self.shape.coefficients
+        eta = points[..., :start].reshape(-1, terms) @ self.design[rows].T
+        eta = eta.reshape(*points.shape[:-1], self.shape.contrasts, -1)
+        eta += self.offset[:, rows]
+        for grouping in self.groups:
+            eta += points[..., None, start + grouping.index[rows]]
+            start += grouping.size
+        return eta
+
+    def log_prior(self, points: Array) -> Array:
+        """The joint log prior density of points, whose spreads are on the log scale."""
+        coef, effects, log_spreads = self.shape.split(points)
+        spreads = np.exp(log_spreads)
+        learned = spreads[..., -1] if self.priors.learned_scale else 1.0
+        total = self.priors.log_density(coef, learned).sum(axis=-1) + log_spreads.sum(axis=-1)
+        for k, prior in enumerate(self.spread_priors):
+            total += prior.log_density(spreads[..., k])
+        for k, effect in enumerate(effects):
+            squared = (effect / spreads[..., k, None]) ** 2
+            total -= (squared / 2 + log_spreads[..., k, None] + np.log(2 * np.pi) / 2).sum(axis=-1)
+        return total

@@ -1,0 +1,131 @@
+"""Decide exactly whether the data are separated, and so whether the MLE exists.
+
+Take all directions in which moving the coefficients fits no row worse. They form a cone. If
+it holds more than the origin, the likelihood rises for ever along it and has no maximum.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_logreg.core.blocks import Array, map_blocks
+from bayes_logreg.core.cone import Cone, essential_faces, split_space, strict_faces, unit_rows
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
+from bayes_logreg.core.optimise import Optimum, minimise
+from bayes_logreg.core.problem import Problem
+from bayes_logreg.core.starting import starting_point
+from bayes_logreg.errors import Unavailable, listing, plural
+
+RULED_OUT = 1e5  # log odds low enough to give a class no probability at all
+
+
+@dataclass(frozen=True)
+class Separation:
+    """The verdict on a data set."""
+
+    kind: str  # "none", "quasi-complete" or "complete"
+    limits: Array  # for each coefficient: 0 if it is finite, +inf, -inf, or nan if undetermined
+    rows: int = 0  # how many rows are separated
+    cone: Cone | None = None
+    ruled_out: Array | None = None  # (classes, rows): probabilities that go to zero
+
+
+def proves_overlap(problem: Problem, fit: Optimum) -> bool:
+    """Whether an NLL fit shows that nothing is separated or collinear.
+
+    If a Newton step would hardly move any linear predictor, the stepped residuals are positive
+    weights that balance the rows, and by Stiemke's lemma no separating direction exists.
+    """
+    bends = np.linalg.eigvalsh(fit.curvature)
+    reach = np.maximum(problem.scaling.highest, -problem.scaling.lowest)
+    moves = np.abs(fit.last_step).reshape(problem.shape.contrasts, -1) @ reach
+    floor = 1e-8 * max(bends[-1], problem.trials.mean())
+    return bool(fit.converged and bends[0] > floor and moves.max() < 0.1)
+
+
+def trial_fit(problem: Problem) -> Optimum:
+    """A short search for the MLE: long enough to find most that exist, and no longer."""
+    return minimise(NegativeLogLikelihood(problem), *starting_point(problem), rounds=3)
+
+
+def _faces(problem: Problem) -> tuple[Array, Array, Array]:
+    """One face for each class seen in a row against each rival class, with its rival and row."""
+    classes = len(problem.counts)
+    different = ~np.eye(classes, dtype=bool)
+    seen, rival, row = np.nonzero((problem.counts > 0)[:, None] & different[..., None])
+    contrast = (np.eye(classes)[seen] - np.eye(classes)[rival])[:, 1:]
+    faces = contrast[:, :, None] * problem.design[row][:, None, :]
+    return unit_rows(faces.reshape(len(row), -1)), rival, row
+
+
+def find_separation(problem: Problem) -> Separation:
+    """Classify every row and coefficient by linear programming."""
+    faces, rival, row = _faces(problem)
+    strict, inside = strict_faces(faces)
+    if not strict.any():
+        return Separation("none", np.zeros(problem.shape.coefficients))
+    basis = split_space(faces[~strict])[1]
+    if not basis.size:  # the margins were rounding error: the other rows pin every direction
+        return Separation("none", np.zeros(problem.shape.coefficients))
+    inside = inside @ basis
+    cone = Cone(basis, essential_faces(unit_rows(faces[strict] @ basis), inside), inside)
+    ruled_out = np.zeros(problem.counts.shape, dtype=bool)
+    ruled_out[rival[strict], row[strict]] = True
+    kind = "complete" if strict.all() else "quasi-complete"
+    return Separation(kind, cone.limits(problem.to_user), len(set(row[strict])), cone, ruled_out)
+
+
+def analyse(problem: Problem, fit: Optimum | None = None) -> Separation:
+    """The verdict, skipping the linear programme when a `trial_fit` proves overlap."""
+    problem = replace(problem, groups=())
+    if problem.rows > problem.shape.terms and proves_overlap(problem, fit or trial_fit(problem)):
+        return Separation("none", np.zeros(problem.shape.coefficients))
+    return find_separation(problem)
+
+
+def overlapping_part(problem: Problem, ruled_out: Array) -> Problem:
+    """What is left to fit once every separated probability has reached zero."""
+    penalty = -RULED_OUT * ruled_out
+    limit = replace(problem, offset=problem.offset + (penalty[1:] - penalty[0]))
+    return limit.take((~ruled_out).sum(axis=0) > 1)
+
+
+def aliased_directions(problem: Problem) -> Array:
+    """(terms, k): combinations of coefficients that change no prediction."""
+
+    def triangle(rows: slice) -> Array:
+        return np.linalg.qr(unit_rows(problem.design[rows]), mode="r")
+
+    parts = map_blocks(triangle, problem.rows, min(problem.shape.terms, 16))
+    return split_space(np.vstack(list(parts)))[1]
+
+
+def require_enough_rows(problem: Problem) -> None:
+    """Refuse a likelihood-only fit with more terms than rows."""
+    if problem.shape.terms > problem.rows:
+        raise Unavailable(
+            f"There are {problem.shape.terms} terms but only {plural(problem.rows, 'row')}, so "
+            "the data alone cannot determine them; use fewer terms, or MAP or the posterior."
+        )
+
+
+def require_full_rank(problem: Problem) -> None:
+    """Refuse a likelihood-only fit whose columns cannot be told apart."""
+    require_enough_rows(problem)
+    names = np.array(problem.names)
+    aliased = aliased_directions(problem)
+    if not aliased.size:
+        return
+    involved = np.linalg.norm(unit_rows(problem.scaling.to_user) @ aliased, axis=1) > 1e-6
+    constant = involved & problem.scaling.constant
+    involved[: int(problem.scaling.intercept)] = False
+    causes = []
+    if constant.any():
+        verb = "is" if constant.sum() == 1 else "are"
+        causes.append(f"{listing(names[constant], 30)} {verb} constant")
+    if (involved & ~constant).any() or not causes:
+        causes.append(f"{listing(names[involved & ~constant], 30) or 'The columns'} are collinear")
+    raise Unavailable(
+        f"{', and '.join(causes)}, so the data alone cannot tell the effects apart; drop a "
+        "redundant term, or use MAP or the posterior."
+    )

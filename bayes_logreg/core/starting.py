@@ -1,0 +1,49 @@
+"""Where to start optimising, so that large data take few passes and outliers do not mislead."""
+
+import numpy as np
+
+from bayes_logreg.core.blocks import Array
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
+from bayes_logreg.core.optimise import Optimum, minimise, with_ridge
+from bayes_logreg.core.problem import Problem
+from bayes_logreg.core.scaling import spread_out_rows
+
+OUTLYING = 1e3  # typical deviations from the median
+PILOT_ROWS_PER_COEFFICIENT = 150
+
+
+def null_point(problem: Problem) -> Array:
+    """No slopes, and intercepts that match the overall rates."""
+    coef = np.zeros((problem.shape.contrasts, problem.shape.terms))
+    if problem.scaling.intercept:
+        totals = problem.counts.sum(axis=1) + 0.5
+        coef[:, 0] = np.log(totals[1:] / totals[0]) - problem.offset.mean(axis=1)
+    return coef.ravel()
+
+
+def gentle_fit(problem: Problem) -> Optimum:
+    """A rough fit under a slight ridge, which exists whatever the data."""
+    origin = null_point(problem)
+    objective = with_ridge(NegativeLogLikelihood(problem), 0.1, origin)
+    return minimise(objective, origin, rounds=4, precision=1e-2)
+
+
+def starting_point(problem: Problem) -> tuple[Array, Array | None]:
+    """A start, and a guess at the NLL's curvature there if one came cheaply."""
+    wanted = max(PILOT_ROWS_PER_COEFFICIENT * problem.shape.coefficients, problem.rows // 40, 2000)
+    large = problem.rows > 4 * wanted
+    outliers = max(problem.scaling.highest.max(), -problem.scaling.lowest.min()) > OUTLYING
+    if not (large or outliers):
+        return null_point(problem), None
+
+    pilot = problem.take(spread_out_rows(problem.rows, wanted)) if large else problem
+    if outliers:
+        ordinary = np.abs(pilot.design).max(axis=1) <= OUTLYING
+        candidates = [null_point(problem)]
+        if ordinary.any():
+            candidates.append(gentle_fit(pilot.take(ordinary)).point)
+        return candidates[
+            NegativeLogLikelihood(problem).at_each(np.array(candidates)).argmin()
+        ], None
+    fit = gentle_fit(pilot)
+    return fit.point, fit.curvature * problem.trials.sum() / pilot.trials.sum()
