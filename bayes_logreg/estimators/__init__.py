@@ -1,0 +1,1 @@
+"""One module for each method: a `Problem` in, an estimate out."""

@@ -1,0 +1,147 @@
+"""Firth's method: maximum likelihood under Jeffreys' penalty, which is always finite.
+
+    objective = NLL - log det(I) / 2,    I = X' W X,  W = diag(n p (1 - p))
+    gradient  = X' (n p - y - h (1/2 - p)),    h = diag(W X inv(I) X')
+
+The objective is not convex. A row far from the others can either be fitted perfectly or be
+held near p = 1/2, where it adds much information, and each choice is a local optimum.
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from bayes_logreg.core.blocks import Array, map_blocks
+from bayes_logreg.core.likelihood import (
+    NegativeLogLikelihood,
+    logit,
+    probabilities,
+    weights,
+)
+from bayes_logreg.core.optimise import Optimum, inverse_root, minimise
+from bayes_logreg.core.problem import Problem
+from bayes_logreg.core.separation import (
+    proves_overlap,
+    require_enough_rows,
+    require_full_rank,
+    trial_fit,
+)
+from bayes_logreg.core.starting import gentle_fit, null_point
+from bayes_logreg.errors import Unavailable
+from bayes_logreg.estimators import profile
+from bayes_logreg.estimators.estimate import PointEstimate, not_converged, refuse_groups
+
+LOOSE_ROW = 2.0  # a row whose log odds have more variance than this may make another optimum
+SEARCH_WORK = 3e8  # rows x terms^2 x suspect rows
+
+
+@dataclass
+class FirthObjective:
+    """The penalised NLL. The information stands in for its Hessian."""
+
+    problem: Problem
+    _last: tuple[bytes, Array] = field(default=(b"", np.empty(0)), repr=False)
+
+    def curvature(self, point: Array) -> Array:
+        key, information = self._last
+        if key != point.tobytes():
+            information = NegativeLogLikelihood(self.problem).curvature(point)
+            self._last = point.tobytes(), information
+        return information
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        problem = self.problem
+        value, gradient = NegativeLogLikelihood(problem)(point)
+        root = inverse_root(self.curvature(point))
+
+        def penalty_gradient(rows: slice) -> Array:
+            chances = probabilities(problem.linear_predictor(point, rows))
+            leverage = weights(chances, problem.trials[rows]) * _variances(problem, root, rows)
+            return (leverage * (chances[1] - 0.5)) @ problem.design[rows]
+
+        parts = map_blocks(penalty_gradient, problem.rows, min(len(point), 64))
+        return value + np.linalg.slogdet(root)[1], gradient + sum(parts)
+
+
+def _variances(problem: Problem, root: Array, rows: slice) -> Array:
+    """x inv(I) x' for each row: the variance of its fitted log odds."""
+    whitened = root.T @ problem.design[rows].T
+    return np.einsum("ji,ji->i", whitened, whitened)
+
+
+def _loose_rows(problem: Problem, at: Optimum) -> Array:
+    """The rows most able to make another optimum, as many as there is time to try."""
+    parts = map_blocks(partial(_variances, problem, at.root), problem.rows, len(at.point))
+    variance = np.concatenate(list(parts))
+    loose = np.flatnonzero(variance > LOOSE_ROW)
+    most = int(np.clip(SEARCH_WORK / (problem.rows * len(at.point) ** 2 * 20), 1, 4))
+    return loose[np.argsort(-variance[loose])][:most]
+
+
+def _other_starts(problem: Problem, at: Optimum, rows: Array) -> list[Array]:
+    """Starts that are flatter, steeper, and that let go of or hold on to each loose row."""
+    null = null_point(problem)
+    starts = [null, 2.5 * at.point - 1.5 * null]
+    eta = problem.linear_predictor(at.point)[0]
+    for row in rows:
+        x, held = (
+            problem.design[row],
+            logit((problem.counts[1, row] + 0.5) / (problem.trials[row] + 1)),
+        )
+        if abs(eta[row]) > 3:
+            starts.append(
+                at.point + at.covariance @ x * (held - eta[row]) / (x @ at.covariance @ x)
+            )
+        elif problem.rows > 1:
+            starts.append(gentle_fit(problem.take(np.arange(problem.rows) != row)).point)
+    return starts
+
+
+def _deciding_row(problem: Problem, best: Optimum, rival: Optimum) -> int | None:
+    """The row, if there is one, that nearly alone holds one optimum and is let go at the other."""
+    held = []
+    for optimum in (best, rival):
+        chances = probabilities(problem.linear_predictor(optimum.point))
+        held.append(
+            weights(chances, problem.trials) * _variances(problem, optimum.root, slice(None))
+        )
+    change = np.abs(held[0] - held[1])
+    return int(change.argmax()) if change.max() > 0.5 else None
+
+
+def fit(problem: Problem) -> PointEstimate:
+    """The highest optimum found from several starts."""
+    refuse_groups(problem.shape)
+    if problem.shape.contrasts > 1:
+        raise Unavailable(
+            "Firth's method is implemented for two classes only; MAP and the posterior also "
+            "give finite estimates."
+        )
+    require_enough_rows(problem)
+    objective, unpenalised = FirthObjective(problem), trial_fit(problem)
+    if proves_overlap(problem, unpenalised):
+        first = minimise(objective, unpenalised.point, unpenalised.curvature)
+    else:
+        require_full_rank(problem)
+        first = minimise(objective, gentle_fit(problem).point)
+
+    optima = [first] if first.converged else []
+    if len(loose := _loose_rows(problem, first)) or not optima:
+        for start in _other_starts(problem, first, loose):
+            found = minimise(objective, start, rounds=30)
+            gaps = [found.point - known.point for known in optima]
+            if found.converged and all(gap @ found.curvature @ gap > 1e-4 for gap in gaps):
+                optima.append(found)
+    if not optima:
+        raise not_converged("Firth")
+
+    optima.sort(key=lambda optimum: optimum.value)
+    best = optima[0]
+    return PointEstimate(
+        best.point,
+        best.covariance,
+        profile=partial(profile.intervals, problem, objective, optima),
+        deciding_row=_deciding_row(problem, *optima[:2]) if len(optima) > 1 else None,
+        optima=len(optima),
+    )

@@ -1,0 +1,1 @@
+"""The PyMC model and the two samplers that draw from it."""

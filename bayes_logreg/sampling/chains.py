@@ -1,0 +1,68 @@
+"""What a sampler returns, and ArviZ's verdict on it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayes_logreg.core.blocks import Array
+
+LARGEST_R_HAT = 1.01
+SMALLEST_ESS = 400
+LEAST_ACCEPTANCE = 0.25
+LARGEST_PARETO_K = 0.7
+
+
+@dataclass(frozen=True)
+class Chains:
+    """Draws in working units, with the sampler's own statistics for each."""
+
+    points: Array  # (chains, draws, parameters)
+    sampler: str  # "nuts" or "independence"
+    stats: dict[str, Array] = field(default_factory=dict)  # each (chains, draws)
+    pareto_k: float = np.nan  # of the independence sampler's weights
+
+    @property
+    def divergences(self) -> int:
+        return int(np.sum(self.stats.get("diverging", 0)))
+
+    @property
+    def complaints(self) -> list[str]:
+        """What the sampler itself saw go wrong."""
+        found = []
+        if self.divergences:
+            found.append(f"{self.divergences} of the draws diverged")
+        if (acceptance := np.mean(self.stats.get("accepted", 1))) < LEAST_ACCEPTANCE:
+            found.append(f"only {acceptance:.0%} of proposals were accepted")
+        if self.pareto_k > LARGEST_PARETO_K:
+            found.append(f"Pareto k is {self.pareto_k:.2f} (should be at most {LARGEST_PARETO_K})")
+        return found
+
+
+def diagnose(draws: Array) -> dict[str, Array]:
+    """ArviZ's diagnostics for each parameter of (chains, draws, parameters)."""
+    from arviz_stats.base import array_stats
+
+    by_parameter = np.ascontiguousarray(np.moveaxis(draws, -1, 0))
+    # ArviZ takes a parameter whose range is below 1e-15 for a constant, so remove the units.
+    unit = by_parameter.std(axis=(1, 2))
+    unit[unit == 0] = 1
+    by_parameter = by_parameter / unit[:, None, None]
+    with np.errstate(all="ignore"):
+        return {
+            "mcse_mean": array_stats.mcse(by_parameter) * unit,
+            "ess_bulk": array_stats.ess(by_parameter, method="bulk"),
+            "ess_tail": array_stats.ess(by_parameter, method="tail", prob=(0.05, 0.95)),
+            "r_hat": array_stats.rhat(by_parameter),
+        }
+
+
+def poor_mixing(diagnostics: dict[str, Array]) -> list[str]:
+    """What R-hat and ESS find wrong; empty if nothing is."""
+    r_hat = diagnostics["r_hat"].max()
+    ess = np.minimum(diagnostics["ess_bulk"], diagnostics["ess_tail"]).min()
+    found = []
+    if not r_hat <= LARGEST_R_HAT:
+        found.append(f"R-hat is {r_hat:.3f} (should be at most {LARGEST_R_HAT})")
+    if not ess >= SMALLEST_ESS:
+        found.append(f"ESS is {ess:.0f} (should be at least {SMALLEST_ESS})")
+    return found

@@ -1,0 +1,153 @@
+"""Independence Metropolis, with Student t proposals from the Laplace approximation.
+
+Proposals do not depend on the chain's state, so all are scored at once in matrix products.
+The accept step then makes the draws exact. It works only when the proposal is close to the
+posterior, which `Chains.complaints` judges.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_logreg import progress
+from bayes_logreg.core.blocks import Array, map_blocks, slices
+from bayes_logreg.core.distributions import standard_log_density
+from bayes_logreg.core.likelihood import NegativeLogLikelihood, row_losses
+from bayes_logreg.core.problem import Problem
+from bayes_logreg.sampling.chains import Chains
+from bayes_logreg.sampling.whitening import Whitening, unwhiten
+
+WARM_UP = 25
+TILE_CELLS = 2**16
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A multivariate t in whitened coordinates."""
+
+    centre: Array
+    axes: Array
+    df: float
+    efficiency: float = np.nan  # share of proposals that count, by their importance weights
+
+    def draw(self, count: int, random: np.random.Generator) -> tuple[Array, Array]:
+        """Proposals, and their log density up to a constant."""
+        t = random.standard_normal((count, len(self.centre)))
+        t *= np.sqrt(self.df / random.chisquare(self.df, (count, 1)))
+        density = standard_log_density(np.einsum("ij,ij->i", t, t), self.df, t.shape[1])
+        return self.centre + t @ self.axes.T, density
+
+
+def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> Array:
+    """The NLL of every proposal.
+
+    Single precision is three times as fast. It is used on the whitened design, where nothing
+    cancels, and only on rows whose losses are small, which keeps the error near 1e-3 in a
+    million rows.
+    """
+    if problem.spread_priors:
+        return NegativeLogLikelihood(problem).at_each(points)
+    shape = problem.shape
+    axes = whitening.axes.T.reshape(-1, shape.terms)
+    extended = np.column_stack([z, np.ones(len(z))])
+    single = extended.astype(np.float32)
+
+    def on(rows: slice) -> Array:
+        at_mode = problem.linear_predictor(whitening.centre, rows)
+        slopes = (axes @ problem.design[rows].T).reshape(z.shape[1], -1)
+        small = np.abs(problem.trials[rows] * (1 + np.abs(at_mode))).max() < 100
+        weights = single if small else extended
+        basis, counts, trials = (
+            array.astype(weights.dtype)
+            for array in (
+                np.vstack([slopes, at_mode.ravel()]),
+                problem.counts[:, rows],
+                problem.trials[rows],
+            )
+        )
+        losses = np.empty(len(z))
+        for tile in slices(len(z), max(TILE_CELLS // at_mode.size, 1)):
+            eta = (weights[tile] @ basis).reshape(-1, *at_mode.shape)
+            losses[tile] = row_losses(eta, counts, trials).sum(axis=-1)
+        return losses
+
+    total, width = np.zeros(len(z)), 512 if problem.rows > 1000 else 2048
+    with progress.task("Sampling", problem.rows) as report:
+        for done, losses in enumerate(map_blocks(on, problem.rows, width)):
+            total += losses
+            report(done * 512)
+    return total
+
+
+def _propose(
+    problem: Problem,
+    whitening: Whitening,
+    proposal: Proposal,
+    count: int,
+    random: np.random.Generator,
+) -> tuple[Array, Array, Array]:
+    """Proposals in whitened and in working coordinates, with their log importance weights."""
+    z, density = proposal.draw(count, random)
+    with np.errstate(all="ignore"):
+        points, jacobian = unwhiten(z, whitening, len(problem.groups), len(problem.spread_priors))
+        posterior = problem.log_prior(points) + jacobian - _losses(problem, whitening, z, points)
+    log_weights = np.nan_to_num(posterior - density, nan=-1e300, posinf=-1e300, neginf=-1e300)
+    return z, points, log_weights - log_weights.max()
+
+
+def tune(problem: Problem, whitening: Whitening, random: np.random.Generator) -> Proposal:
+    """Start from the Laplace approximation; if trial runs show a misfit, match their moments."""
+    size = whitening.dimension
+    proposal = Proposal(np.zeros(size), np.eye(size), df=2 + 6 * size)
+    for count in (300, 1500, 1500):
+        z, _, log_weights = _propose(problem, whitening, proposal, count, random)
+        weights = np.exp(log_weights) / np.exp(log_weights).sum()
+        effective = 1 / (weights @ weights)
+        if effective > 0.75 * count or effective < 0.02 * count:
+            break
+        # Noise in a moment grows with the dimension, so trust the trial run only in part.
+        centre = proposal.centre + effective / (effective + size) * (weights @ z - proposal.centre)
+        trust = effective / (effective + size**2)
+        seen = (z - centre).T * weights @ (z - centre)
+        kept = proposal.axes @ proposal.axes.T
+        kept *= np.trace(seen) / np.trace(kept)
+        proposal = Proposal(
+            centre, np.linalg.cholesky(trust * seen + (1 - trust) * kept), 4 + 2 * size
+        )
+        if count > 300 and effective > 0.5 * count:
+            break
+    return Proposal(proposal.centre, proposal.axes, proposal.df, effective / count)
+
+
+def _accept(log_weights: Array, random: np.random.Generator) -> list[int]:
+    """Metropolis-Hastings over a list of proposals: which one the chain holds at each step."""
+    weights = log_weights.tolist()
+    hurdles = (log_weights + random.standard_exponential(len(weights))).tolist()
+    held, path = 0, []
+    for step, hurdle in enumerate(hurdles):
+        if hurdle > weights[held]:
+            held = step
+        path.append(held)
+    return path
+
+
+def sample(
+    problem: Problem,
+    whitening: Whitening,
+    proposal: Proposal,
+    *,
+    draws: int,
+    chains: int,
+    random: np.random.Generator,
+) -> Chains:
+    """Run the chains."""
+    from arviz_stats.base import array_stats
+
+    steps = WARM_UP + draws
+    _, points, log_weights = _propose(problem, whitening, proposal, chains * steps, random)
+    held = np.array([_accept(part, random) for part in log_weights.reshape(chains, steps)])
+    accepted = (held == np.arange(steps))[:, WARM_UP:]
+    with np.errstate(all="ignore"):
+        pareto_k = float(array_stats.psislw(-log_weights)[1])  # psislw negates its input
+    positions = held[:, WARM_UP:] + steps * np.arange(chains)[:, None]
+    return Chains(points[positions], "independence", {"accepted": accepted}, pareto_k)
