@@ -1,0 +1,1 @@
+"""A user's table and formula in, a numeric design out."""

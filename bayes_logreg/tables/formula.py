@@ -1,0 +1,210 @@
+"""Parse a formula into terms. Nothing in it is run.
+
+Column names are swapped for plain aliases before formulaic sees them, so any name works:
+`pass`, `dose_µg`, `Sepal.Length`, or anything at all in backticks.
+"""
+
+import ast
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+
+from bayes_logreg.errors import InputError
+from bayes_logreg.tables.expressions import Expression
+from bayes_logreg.tables.limits import (
+    DEEPEST_NESTING,
+    LONGEST_FORMULA,
+    MOST_FACTORS_IN_TERM,
+    MOST_TERMS,
+)
+
+TOKEN = re.compile(
+    r"""Q\(\s*(?P<quote>["'])(?P<quoted>.+?)(?P=quote)\s*\)
+      | `(?P<ticked>[^`]+)`
+      | "[^"]*" | '[^']*'
+      | (?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![^\s+\-*/:^~|(){}\[\],=<>!&%])
+      | (?P<word>[^\s+\-*/:^~|(){}\[\],=<>!&%'"`]+)(?P<use>\s*(?:\(|=(?!=)))?""",
+    re.VERBOSE,
+)
+NOT_NAMES = {".", "in", "True", "False", "None"}
+GROUP = re.compile(r"(?<![\w)])\(\s*1\s*\|\s*(?:C\(\s*(v\d+)\s*\)|(v\d+))\s*\)")
+OTHER_GROUP = re.compile(r"(?<![\w(])\((?:[^()|<>=]|\([^()<>=]*\))*\|")
+EXAMPLE = "write it like 'outcome ~ age + C(group)', with unusual names in `backticks`"
+
+type Term = tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`outcome ~ terms + (1 | group)`. A term is a product of expressions."""
+
+    outcome: Expression
+    terms: tuple[Term, ...]
+    intercept: bool
+    groups: tuple[str, ...]
+
+    @property
+    def factors(self) -> list[Expression]:
+        return list({factor.label: factor for term in self.terms for factor in term}.values())
+
+    @property
+    def variables(self) -> list[str]:
+        """The columns that a prediction needs."""
+        names = [name for factor in self.factors for name in factor.variables]
+        return list(dict.fromkeys([*names, *self.groups]))
+
+
+def _with_aliases(text: str) -> tuple[str, dict[str, str]]:
+    """The text with each column name replaced by an alias, and the names by alias."""
+    if not isinstance(text, str):
+        raise InputError(f"The formula must be text, and comes before the data; {EXAMPLE}.")
+    if len(text) > LONGEST_FORMULA:
+        raise InputError(f"The formula is over {LONGEST_FORMULA:,} characters; try 'y ~ .'.")
+    aliases: dict[str, str] = {}
+
+    def replace(match: re.Match[str]) -> str:
+        word = None if match["use"] or match["word"] in NOT_NAMES else match["word"]
+        name = match["quoted"] or match["ticked"] or word
+        return f" {aliases.setdefault(name, f'v{len(aliases)}')} " if name else match[0]
+
+    aliased, depth = TOKEN.sub(replace, text).replace("\n", " "), 0
+    for bracket in re.findall(r"[()\[\]{}]", aliased):
+        depth += 1 if bracket in "([{" else -1
+        if depth > DEEPEST_NESTING:
+            raise InputError(
+                f"Brackets nest more than {DEEPEST_NESTING} deep; simplify the formula."
+            )
+    return aliased, {alias: name for name, alias in aliases.items()}
+
+
+def mentioned(text: str) -> list[str]:
+    """The column names that a formula or an expression mentions."""
+    return list(_with_aliases(text)[1].values())
+
+
+def _expression(aliased: str, names: dict[str, str]) -> Expression:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(aliased.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        shown = re.sub(r"\bv\d+\b", lambda match: names.get(match[0], match[0]), aliased)
+        raise InputError(f"Cannot read {' '.join(shown.split())[:80]!r}; {EXAMPLE}.") from error
+    return Expression.checked(tree, names)
+
+
+def parse_expression(text: str) -> Expression:
+    """One expression, such as `log(exposure)`."""
+    return _expression(*_with_aliases(text))
+
+
+def _check_expansion(tree: Any, dot: int, names: dict[str, str]) -> None:
+    """Count the terms that the operators would make, without making them."""
+    order = [tree]
+    for node in order:
+        order.extend(getattr(node, "args", []))
+    counts: dict[int, int] = {}
+    for node in reversed(order):
+        symbol = node.operator.symbol if hasattr(node, "args") else ""
+        sizes = [counts[id(arg)] for arg in getattr(node, "args", [])]
+        count = dot if symbol == "." else sum(sizes) or 1
+        if symbol in ("*", ":"):
+            count = sizes[0] * sizes[1] + count * (symbol == "*")
+        elif symbol in ("**", "^"):
+            base, power = (getattr(arg, "token", "") for arg in node.args)
+            if sizes[0] == 1:
+                wanted = f"{names.get(base, 'x')}**{power if power.isdigit() else 2}"
+                raise InputError(
+                    f"In a formula, {symbol} crosses terms and is not a power; write I({wanted})."
+                )
+            if not (re.fullmatch("[0-9]", power) and 0 < int(power) <= MOST_FACTORS_IN_TERM):
+                raise InputError(
+                    f"Terms can be crossed to a degree from 1 to {MOST_FACTORS_IN_TERM}."
+                )
+            count = sizes[0] ** int(power)
+        elif symbol in ("|", "~"):
+            raise InputError(
+                f"The formula has a misplaced {symbol}; a group is written (1 | name)."
+            )
+        if count > 10 * MOST_TERMS:
+            raise InputError(f"The formula makes more than {MOST_TERMS:,} terms; use fewer.")
+        counts[id(node)] = count
+
+
+def _expand(right: str, dot: list[str], names: dict[str, str]) -> list[list[str]]:
+    """Each term's factors, as text, by formulaic's term algebra."""
+    parser = DefaultFormulaParser()
+    context = {"__formulaic_variables_available__": dot, "__formulaic_variables_used_lhs__": []}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = parser.get_ast(right, context=context)
+            _check_expansion(tree, len(dot), names)
+            terms = parser.get_terms_from_ast(tree, context=context).root
+    except InputError:
+        raise
+    except (FormulaicError, SyntaxError, ValueError, TypeError, AttributeError, LookupError,
+            RecursionError, MemoryError, StopIteration) as error:  # fmt: skip
+        raise InputError(f"Cannot read the right side of the formula; {EXAMPLE}.") from error
+    return [[factor.expr for factor in term.factors] for term in terms]
+
+
+def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
+    """Parse a formula in which `.` stands for the columns `dot`."""
+    aliased, names = _with_aliases(text)
+    left, tilde, right = aliased.partition("~")
+    if not (tilde and left.strip() and right.strip()):
+        raise InputError(f"The formula needs an outcome, a ~ and predictors; {EXAMPLE}.")
+    if re.search(r"cbind|\|", left) or re.fullmatch(r"\s*v\d+\s*[+/]\s*v\d+\s*", left):
+        raise InputError("Put one column left of the ~; for counts, give their totals as --trials.")
+    outcome = _expression(left, names)
+
+    right = GROUP.sub(lambda match: f" group_{match[1] or match[2]} ", right)
+    if OTHER_GROUP.search(right):
+        raise InputError(
+            "Random slopes and nested groups are not supported; write each grouping column as "
+            "its own intercept, such as (1 | clinic) + (1 | doctor)."
+        )
+    alias_of = {name: alias for alias, name in names.items()}
+    for name in dot:
+        names[alias_of.setdefault(name, f"v{len(names)}")] = name
+    expanded = _expand(right, [alias_of[name] for name in dot], names)
+
+    terms, groups, parsed = [], [], {}
+    for factors in sorted(expanded, key=len):
+        if (
+            len(factors) == 1
+            and re.fullmatch(r"group_v\d+", factors[0])
+            and factors[0][6:] in names
+        ):
+            groups.append(names[factors[0][6:]])
+        elif any("group_v" in factor for factor in factors):
+            raise InputError("A group intercept cannot be part of another term; add it with +.")
+        elif factors := [factor for factor in factors if factor != "1"]:
+            for factor in set(factors) - set(parsed):
+                parsed[factor] = _expression(factor, names)
+            terms.append(tuple(parsed[factor] for factor in factors))
+    formula = Formula(outcome, tuple(terms), ["1"] in expanded, tuple(groups))
+    _check_terms(formula)
+    return formula
+
+
+def _check_terms(formula: Formula) -> None:
+    if not (formula.terms or formula.intercept):
+        raise InputError("The formula has no terms; keep the intercept or add a predictor.")
+    if (
+        len(formula.terms) > MOST_TERMS
+        or max(map(len, formula.terms), default=0) > MOST_FACTORS_IN_TERM
+    ):
+        raise InputError(
+            f"A formula may have {MOST_TERMS:,} terms, of up to {MOST_FACTORS_IN_TERM} factors "
+            "each; use fewer."
+        )
+    for expression in (formula.outcome, *formula.factors):
+        if not expression.variables:
+            raise InputError(f"{expression.label} names no column; {EXAMPLE}.")
+    if both := set(formula.outcome.variables) & set(formula.variables):
+        raise InputError(f"{both.pop()!r} is on both sides of the formula; keep it on one.")

@@ -1,0 +1,127 @@
+"""From arrays X and y to a `Dataset`, without copying clean numbers more than once."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_logreg.core.blocks import Array
+from bayes_logreg.core.scaling import standardise
+from bayes_logreg.errors import InputError, listing
+from bayes_logreg.tables.dataset import Dataset, Options, assemble
+from bayes_logreg.tables.encoder import Encoder, check_size
+from bayes_logreg.tables.from_table import from_table
+from bayes_logreg.tables.limits import LARGEST_VALUE, MOST_TRIALS
+from bayes_logreg.tables.outcome import class_counts
+from bayes_logreg.tables.reading import read_table
+from bayes_logreg.tables.schema import Variable
+from bayes_logreg.tables.table import Table
+
+
+def as_matrix(values: Any) -> Array:
+    """(rows, columns); a flat list is one column."""
+    try:
+        matrix = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
+    except ValueError as error:
+        raise InputError("X must have the same number of values in every row.") from error
+    if matrix.ndim not in (1, 2):
+        raise InputError(f"X must be a table of rows and columns, not {matrix.ndim}-dimensional.")
+    return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+def _clean_numbers(
+    matrix: Array, y: Array, names: list[str], name: str, options: Options
+) -> Dataset | None:
+    """The short way, open to finite numbers with no row to drop."""
+    weights = np.ones(len(y)) if options.weights is None else np.asarray(options.weights)
+    plain = options.trials is None and options.offset is None and not options.missing
+    if not (plain and weights.shape == y.shape and len(y)):
+        return None
+    if any(array.dtype.kind not in "iufb" for array in (matrix, y, weights)):
+        return None
+    if not (np.isfinite(y).all() and weights.min() > 0 and weights.max() <= MOST_TRIALS):
+        return None
+    outcome, counts = class_counts(name, y, options.family, options.event)
+    if options.weights is not None:
+        counts *= weights
+    with np.errstate(all="ignore"):
+        design, scaling = standardise(matrix, weights.astype(float, copy=False), intercept=True)
+        ranges = (
+            np.array([scaling.lowest, scaling.highest, scaling.mean]) * scaling.scale
+            + scaling.centre
+        )[:, 1:]
+    if not np.all(np.abs(ranges) <= LARGEST_VALUE):
+        return None
+    return Dataset(
+        *assemble(
+            encoder=Encoder(f"`{name}` ~ ." if names else f"`{name}` ~ 1", names),
+            aliases=[[column] for column in ("Intercept", *names)],
+            design=design,
+            scaling=scaling,
+            outcome=outcome,
+            counts=counts,
+            offset=None,
+            variables={
+                n: Variable(None, *span) for n, span in zip(names, ranges.T.tolist(), strict=True)
+            },
+            groups={},
+            options=options,
+        )
+    )
+
+
+def from_arrays(x: Any, y: Any, options: Options) -> Dataset:
+    """Columns keep a data frame's names, and are otherwise x0, x1 and so on."""
+    x = x.to_frame() if isinstance(x, pd.Series) else x
+    frame = read_table(x).frame if hasattr(x, "columns") else None
+    matrix = as_matrix(x) if frame is None else frame
+    rows, width = matrix.shape
+    check_size(rows, width + 1)
+    labelled = frame is not None and all(isinstance(name, str) for name in frame.columns)
+    names = (
+        [str(name).strip() for name in matrix.columns]
+        if labelled
+        else [f"x{j}" for j in range(width)]
+    )  # type: ignore[union-attr]
+    outcome = np.asarray(y)
+    if outcome.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"y must have one value for each of the {rows:,} rows of X, not {outcome.shape}."
+        )
+    outcome = outcome.ravel()
+    name = "y"
+    while name in map(str.lower, names):
+        name += "_outcome"
+    distinct = len({*names, "Intercept"}) == width + 1
+    numeric = frame is None or all(
+        isinstance(k, np.dtype) and k.kind in "iuf" for k in frame.dtypes
+    )
+    if (
+        distinct
+        and numeric
+        and (found := _clean_numbers(np.asarray(matrix), outcome, names, name, options))
+    ):
+        return found
+    table = pd.DataFrame(matrix).set_axis(names, axis="columns").assign(**{name: outcome})
+    return from_table(f"{name} ~ ." if names else f"{name} ~ 1", table, options)
+
+
+def new_rows(source: Any, names: list[str]) -> Table:
+    """Rows to predict for: any table, or an array with the columns `names` in order."""
+    unnamed = isinstance(source, pd.DataFrame) and all(isinstance(c, int) for c in source.columns)
+    if isinstance(source, pd.Series):
+        source = source.to_frame() if source.name in names else source.to_frame().T
+    if unnamed and not set(names) <= set(map(str, source.columns)):
+        frame = source
+    elif isinstance(source, list) and source and isinstance(source[0], dict):
+        return Table(pd.DataFrame(source))
+    elif isinstance(source, np.ndarray | list | tuple) or hasattr(source, "toarray"):
+        frame = pd.DataFrame(as_matrix(source), copy=False)
+    else:
+        return read_table(source, names)
+    if frame.shape[1] != len(names):
+        raise InputError(
+            f"The new rows have {frame.shape[1]} columns, but the fit needs {listing(names)}; "
+            "give one column for each, in that order."
+        )
+    return Table(frame.set_axis(names, axis="columns"))

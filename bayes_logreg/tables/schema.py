@@ -1,0 +1,166 @@
+"""All that a fit must remember about its table: enough to name terms and to read new rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from bayes_logreg.core.blocks import Array
+from bayes_logreg.core.problem import Problem
+from bayes_logreg.core.scaling import Scaling
+from bayes_logreg.errors import InputError
+from bayes_logreg.tables.cells import CellReader, Column, Labels, as_labels, level_key
+from bayes_logreg.tables.encoder import Encoder, Locator, unseen_level
+from bayes_logreg.tables.expressions import Evaluator, Expression
+from bayes_logreg.tables.formula import parse_expression
+from bayes_logreg.tables.outcome import Outcome
+
+LEARNED_SCALE = "scale(slopes)"
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column as it was in training: its levels, or else its range and mean."""
+
+    levels: list[str] | None = None
+    lowest: float | None = None
+    highest: float | None = None
+    mean: float | None = None
+
+    @classmethod
+    def of(cls, column: Column, trials: Array) -> "Variable":
+        if isinstance(column, Labels):
+            return cls(list(column.levels))
+        return cls(
+            None, float(column.min()), float(column.max()), float(column @ trials / trials.sum())
+        )
+
+
+@dataclass(frozen=True)
+class TermPriorUsed:
+    """A prior as it was really used, in the user's units."""
+
+    term: str
+    kind: str  # "Normal", "StudentT", "Flat", "LearnedScale", or a spread's prior in full
+    location: float | None = None
+    scale: float | None = None
+    df: float | None = None
+
+
+@dataclass(frozen=True)
+class RowsUsed:
+    """What happened to the table's rows."""
+
+    used: int
+    class_totals: list[float]
+    dropped: dict[str, int] = field(default_factory=dict)  # by reason
+    notes: list[str] = field(default_factory=list)
+    binomials: float | None = None  # how many counts out of a number of trials there are
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded rows to predict for."""
+
+    design: Array  # (rows, terms), in working units
+    offset: Array
+    groups: list[Array]  # each row's group, or -1 for a new one
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Rows":
+        """A problem's own rows."""
+        return cls(problem.design, problem.offset[0], [g.index for g in problem.groups])
+
+    def __getitem__(self, rows: slice | Array) -> "Rows":
+        return Rows(self.design[rows], self.offset[rows], [index[rows] for index in self.groups])
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Names, levels, ranges and scales. It holds no rows."""
+
+    encoder: Encoder
+    columns: list[str]  # of the design
+    outcome: Outcome
+    variables: dict[str, Variable]
+    scaling: Scaling
+    priors: list[TermPriorUsed]
+    rows: RowsUsed
+    groups: dict[str, list[str]] = field(default_factory=dict)  # levels, in the problem's order
+    offset: str | None = None
+    missing: list[str] = field(default_factory=list)
+
+    @cached_property
+    def terms(self) -> list[str]:
+        """The name of each coefficient."""
+        return self.outcome.term_names(self.columns)
+
+    @property
+    def spreads(self) -> list[str]:
+        """The name of each unknown standard deviation."""
+        learned = any(prior.kind == "LearnedScale" for prior in self.priors)
+        return [f"sd({name})" for name in self.groups] + [LEARNED_SCALE] * learned
+
+    @property
+    def slopes(self) -> Array:
+        """Which coefficients are not intercepts."""
+        is_slope = np.arange(len(self.columns)) >= self.scaling.intercept
+        return np.tile(is_slope, len(self.outcome.classes) - 1)
+
+    @cached_property
+    def offset_expression(self) -> Expression | None:
+        return parse_expression(self.offset) if self.offset else None
+
+    def read(self, reader: CellReader) -> dict[str, Column]:
+        """The columns that a prediction needs, each read as the kind it was in training."""
+        columns: dict[str, Column] = {}
+        for name, variable in self.variables.items():
+            if variable.levels is None:
+                columns[name] = reader.numbers(name)
+            else:
+                columns[name] = reader.known_levels(name, variable.levels)
+        return columns
+
+    def encode(self, columns: Mapping[str, Column], rows: int, where: Locator) -> Rows:
+        """Encode complete rows with the training state."""
+        for name, column in columns.items():
+            levels = self.variables[name].levels
+            if levels and isinstance(column, Labels) and name not in self.groups:
+                if (unseen := column.codes >= len(levels)).any():
+                    row = int(unseen.argmax())
+                    raise unseen_level(name, column.levels[column.codes[row]], where(row), levels)
+        design = self.scaling.apply(self.encoder.encode(columns, rows, where))
+        offset = np.zeros(rows)
+        if self.offset_expression:
+            offset = numeric_values(
+                self.offset_expression, Evaluator(columns, self.encoder.state), where
+            )
+        groups = []
+        for name, levels in self.groups.items():
+            labels = as_labels(columns[name])
+            known = self._group_codes[name]
+            groups.append(
+                labels.recoded([known.get(level_key(x), -1) for x in labels.levels], levels).codes
+            )
+        return Rows(design, offset, groups)
+
+    @cached_property
+    def _group_codes(self) -> dict[str, dict[str, int]]:
+        return {
+            name: {level_key(level): code for code, level in enumerate(levels)}
+            for name, levels in self.groups.items()
+        }
+
+
+def numeric_values(expression: Expression, evaluate: Evaluator, where: Locator) -> Array:
+    """An expression that must give one finite number for each row."""
+    values = evaluate(expression)
+    if not isinstance(values, np.ndarray):
+        raise InputError(f"{expression.label} must give one number for each row.")
+    if not (finite := np.isfinite(values)).all():
+        raise InputError(
+            f"{expression.label} is undefined or infinite in {where(int(finite.argmin()))}; "
+            "correct that row or change the transform."
+        )
+    return values

@@ -1,0 +1,176 @@
+"""Read priors written as text, and give each term the prior that was meant for it."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from bayes_logreg.core.distributions import (
+    DEFAULT_GROUP,
+    DEFAULT_INTERCEPT,
+    DEFAULT_SLOPE,
+    Exponential,
+    Flat,
+    GroupPrior,
+    HalfNormal,
+    HalfStudentT,
+    LearnedScale,
+    Normal,
+    Prior,
+    StudentT,
+    TermPrior,
+)
+from bayes_logreg.errors import InputError, unknown
+from bayes_logreg.tables.table import name_key
+
+type PriorSpec = Prior | str | Sequence[str] | Mapping[str, Prior | str] | None
+
+ALL_SLOPES = "*"
+KINDS: dict[str, Callable[..., Prior]] = {
+    "normal": Normal,
+    "studentt": StudentT,
+    "t": StudentT,
+    "cauchy": lambda *numbers, **options: StudentT(1, *numbers, **options),
+    "flat": Flat,
+    "or": Normal.from_odds_ratios,
+    "oddsratio": Normal.from_odds_ratios,
+    "learned": LearnedScale,
+    "learnedscale": LearnedScale,
+    "exponential": Exponential,
+    "halfnormal": HalfNormal,
+    "halfstudentt": HalfStudentT,
+}
+CALL = re.compile(r"([a-z_ -]+?) ?(?:\(([^()]*)\))?")
+RANGE = re.compile(r"([\d.]+) ?% between (\S+) and (\S+)")
+EXAMPLES = "write one like normal(0,1), student_t(3,0,2.5), flat, or '95% between 1/4 and 4'"
+
+
+def _number(text: str) -> float:
+    top, slash, bottom = text.partition("/")
+    return float(top) / float(bottom) if slash else float(top)
+
+
+def parse_prior(text: str) -> Prior:
+    """A prior from text such as 'normal(0, 1)' or '95% between 1/4 and 4'."""
+    tidy = " ".join(text.lower().split())[:200]
+    try:
+        if match := RANGE.fullmatch(tidy):
+            level, lower, upper = map(_number, match.groups())
+            return Normal.from_odds_ratios(lower, upper, level / 100)
+        if match := CALL.fullmatch(tidy):
+            numbers: list[float] = []
+            options: dict[str, Any] = {}
+            for argument in match[2].replace(" ", "").split(",") if match[2] else []:
+                key, equals, value = argument.partition("=")
+                if key == "autoscale":
+                    options[key] = {"": True, "true": True, "false": False}[value]
+                elif equals:
+                    options[key] = _number(value)
+                else:
+                    numbers.append(_number(argument))
+            kind = re.sub("[-_ ]", "", match[1])
+            # One number for a Normal could be meant as its mean or as its spread.
+            if (
+                len(numbers) + len(options.keys() - {"autoscale"}) == 1
+                and numbers
+                and kind in ("normal", "cauchy")
+            ):
+                raise ValueError(text)
+            if len(numbers) > (3 if kind in ("studentt", "t", "or", "oddsratio") else 2):
+                raise ValueError(text)
+            return KINDS[kind](*numbers, **options)
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, ArithmeticError):
+        pass
+    raise InputError(f"Cannot read the prior {text[:80]!r}; {EXAMPLES}.")
+
+
+def _split_statement(statement: str) -> tuple[str, str]:
+    """'age=normal(0, sigma=1)' as the term and the prior; either may hold an equals sign."""
+    head = (
+        statement[: statement.rindex("(")]
+        if statement.rstrip().endswith(")") and "(" in statement
+        else statement
+    )
+    term, equals, _ = head.rpartition("=")
+    return (
+        (term.strip().strip("`"), statement[len(term) + 1 :]) if equals else (ALL_SLOPES, statement)
+    )
+
+
+def by_name(priors: PriorSpec) -> dict[str, Prior]:
+    """Any way of stating priors, as a dict."""
+    pairs: list[tuple[str, Any]]
+    if priors is None:
+        pairs = []
+    elif isinstance(priors, Mapping):
+        pairs = [(str(name), prior) for name, prior in priors.items()]
+    elif isinstance(priors, str):
+        pairs = [_split_statement(priors)]
+    elif isinstance(priors, Sequence) and all(isinstance(item, str) for item in priors):
+        pairs = [_split_statement(statement) for statement in priors]
+    else:
+        pairs = [(ALL_SLOPES, priors)]
+    stated: dict[str, Prior] = {}
+    for name, given in pairs:
+        prior = parse_prior(given) if isinstance(given, str) else given
+        if not isinstance(
+            prior, Normal | StudentT | Flat | LearnedScale | Exponential | HalfNormal | HalfStudentT
+        ):
+            raise InputError(f"{given!r} is not a prior; use blr.Normal, blr.StudentT or blr.Flat.")
+        if name in stated:
+            raise InputError(
+                f"Two priors are given for {'the slopes' if name == ALL_SLOPES else name}; keep one."
+            )
+        stated[name] = prior
+    return stated
+
+
+def _for_term(name: str, prior: Prior, intercept: bool) -> TermPrior:
+    if isinstance(prior, Exponential | HalfNormal | HalfStudentT):
+        raise InputError(
+            f"{prior} is a prior for a group's SD, not for {name}; give it as sd(group)=..."
+        )
+    if intercept and isinstance(prior, LearnedScale):
+        raise InputError("A learned scale is shared by slopes; give the intercept another prior.")
+    return prior
+
+
+def _for_group(name: str, prior: Prior) -> GroupPrior:
+    if isinstance(prior, Exponential | HalfNormal | HalfStudentT):
+        return prior
+    if isinstance(prior, Normal) and prior.mu == 0:
+        return HalfNormal(prior.sigma)
+    if isinstance(prior, StudentT) and prior.mu == 0:
+        return HalfStudentT(prior.df, prior.sigma)
+    raise InputError(f"sd({name}) needs an exponential, half_normal or half_student_t prior.")
+
+
+def assign(
+    priors: PriorSpec, aliases: list[list[str]], intercept: bool, groups: Sequence[str]
+) -> tuple[list[TermPrior], list[GroupPrior]]:
+    """One prior per term and per grouping. A term's `aliases` run from specific to general."""
+    group_aliases = [[f"sd({name})", name] for name in groups]
+    known = [name for names in (*aliases, *group_aliases) for name in names]
+
+    def key(name: str) -> str:
+        return name_key(name).replace(" ", "").replace("`", "")
+
+    stated = {}
+    for name, prior in by_name(priors).items():
+        matches = (
+            [name] if name in (*known, ALL_SLOPES) else [k for k in known if key(k) == key(name)]
+        )
+        if not matches:
+            raise unknown("term", name, known)
+        stated[matches[0]] = prior
+
+    def first(names: list[str], default: Prior) -> Prior:
+        return next((stated[name] for name in names if name in stated), default)
+
+    terms = []
+    for j, names in enumerate(aliases):
+        is_intercept = intercept and j == 0
+        default = DEFAULT_INTERCEPT if is_intercept else stated.get(ALL_SLOPES, DEFAULT_SLOPE)
+        terms.append(_for_term(names[0], first(names, default), is_intercept))
+    return terms, [_for_group(names[1], first(names, DEFAULT_GROUP)) for names in group_aliases]
