@@ -1,0 +1,1 @@
+"""Questions that take several fits: comparison, steadiness, sensitivity and checks."""

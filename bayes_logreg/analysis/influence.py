@@ -1,0 +1,173 @@
+"""How far each method moves when one observation is dropped or its outcome flipped."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_logreg.analysis.refits import (
+    Observations,
+    log_probabilities,
+    refit_changed,
+    run_all,
+    smoothed_weights,
+)
+from bayes_logreg.core.blocks import Array, map_blocks
+from bayes_logreg.core.likelihood import probabilities
+from bayes_logreg.core.problem import Problem
+from bayes_logreg.core.scaling import spread_out_rows
+from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
+from bayes_logreg.estimators.methods import Sampling
+from bayes_logreg.results import coefficients
+from bayes_logreg.results.fit import Fit
+from bayes_logreg.results.prediction import log_odds, predict_rows
+from bayes_logreg.sampling.chains import LARGEST_PARETO_K
+from bayes_logreg.tables.schema import Rows, Schema
+
+MOST_CHANGED = 200
+REFIT_WORK = 2e8  # observations tried x rows x coefficients x (10 + coefficients / 5)
+WATCHED_ROWS = 300
+
+
+@dataclass(frozen=True)
+class Change:
+    """Drop one observation of class `seen` from a row, or make it class `becomes`."""
+
+    row: int
+    seen: int
+    becomes: int | None
+
+
+@dataclass(frozen=True)
+class Moved:
+    """A method's answer after one change."""
+
+    coef: Array  # in the user's units
+    chances: Array  # (classes, watched rows)
+    estimate: PointEstimate  # enough to draw its curve
+
+
+def centre_and_covariance(estimate: Estimate) -> tuple[Array, Array]:
+    """The estimate's point, and the covariance of its coefficients."""
+    if isinstance(estimate, PointEstimate):
+        return estimate.point, estimate.covariance
+    coef = estimate.points[:, : estimate.shape.coefficients]
+    return estimate.points.mean(axis=0), np.atleast_2d(np.cov(coef, rowvar=False))
+
+
+def pulls(problem: Problem, point: Array, observations: Observations) -> Array:
+    """(observations, coefficients): the gradient of each one's NLL."""
+    residual = probabilities(problem.linear_predictor(point, observations.row))
+    residual[observations.seen, np.arange(len(observations))] -= 1
+    gradient = residual[1:].T[:, :, None] * problem.design[observations.row][:, None, :]
+    return gradient.reshape(len(observations), -1)
+
+
+def most_influential(
+    problem: Problem, estimate: Estimate, observations: Observations, count: int
+) -> Array:
+    """Positions of the observations whose loss or flip moves the estimate most, to first order."""
+    if len(observations) <= count:
+        return np.arange(len(observations))
+    point, covariance = centre_and_covariance(estimate)
+
+    def scores(block: slice) -> Array:
+        part = observations[block]
+        gradient, x = pulls(problem, point, part), problem.design[part.row]
+        leverage = ((x @ covariance[: x.shape[1], : x.shape[1]]) * x).sum(axis=1)
+        return np.array([((gradient @ covariance) * gradient).sum(axis=1), leverage])
+
+    both = np.hstack(list(map_blocks(scores, len(observations), len(covariance))))
+    in_turn = np.argsort(-both, axis=1, kind="stable")[:, :count].T.ravel()
+    return np.sort(list(dict.fromkeys(in_turn.tolist()))[:count])
+
+
+def affordable_refits(problem: Problem) -> int:
+    """How many observations there is time to refit without."""
+    size = problem.shape.coefficients
+    return int(np.clip(REFIT_WORK / (problem.rows * size * (10 + size / 5)), 2, MOST_CHANGED))
+
+
+def choose_changes(problem: Problem, guide: Estimate) -> list[Change]:
+    """Drops and flips of every observation, or of the most influential if there are many."""
+    observations = Observations.of(problem)
+    chosen = observations[
+        most_influential(problem, guide, observations, affordable_refits(problem))
+    ]
+    chances = probabilities(problem.linear_predictor(centre_and_covariance(guide)[0], chosen.row))
+    chances[chosen.seen, np.arange(len(chosen))] = np.inf
+    least_likely = chances.argmin(axis=0).tolist()
+    pairs = list(zip(chosen.row.tolist(), chosen.seen.tolist(), strict=True))
+    drops = [Change(row, seen, None) for row, seen in pairs]
+    return drops + [Change(*pair, other) for pair, other in zip(pairs, least_likely, strict=True)]
+
+
+def watched_rows(problem: Problem, changes: list[Change]) -> Rows:
+    """The rows whose predictions are compared: the changed ones, and others from all over."""
+    positions = np.union1d(spread_out_rows(problem.rows, WATCHED_ROWS), [c.row for c in changes])
+    return Rows.of(problem)[positions]
+
+
+def answer(estimate: Estimate, schema: Schema, watched: Rows) -> Moved:
+    """An estimate's coefficients and predictions."""
+    coef = coefficients.estimates(estimate, schema)[0][: len(schema.terms)]
+    return Moved(coef, predict_rows(estimate, watched)[0], _as_point(estimate))
+
+
+def _as_point(estimate: Estimate, weights: Array | None = None) -> PointEstimate:
+    if isinstance(estimate, PointEstimate):
+        return estimate
+    point = np.average(estimate.points[:, : estimate.shape.coefficients], axis=0, weights=weights)
+    return PointEstimate(point, np.broadcast_to(0.0, (len(point),) * 2))
+
+
+def _reweighted(
+    problem: Problem, posterior: PosteriorEstimate, changes: list[Change], watched: Rows
+) -> dict[Change, Moved]:
+    """The changed posteriors that the present draws can represent, by importance weights."""
+    log_chances = log_probabilities(problem, posterior.points, np.array([c.row for c in changes]))
+    ratios = np.array(
+        [
+            min(1, problem.counts[c.seen, c.row])
+            * (
+                (0 if c.becomes is None else log_chances[:, c.becomes, i])
+                - log_chances[:, c.seen, i]
+            )
+            for i, c in enumerate(changes)
+        ]
+    )
+    weights, pareto_k = smoothed_weights(ratios)
+    draws = coefficients.flat_draws(posterior)[:, : posterior.shape.coefficients]
+    chances = np.tensordot(
+        weights, probabilities(log_odds(posterior, posterior.points, watched)), 1
+    )
+    usable = (pareto_k <= LARGEST_PARETO_K) & (1 / (weights**2).sum(axis=1) > 200)
+    found = {}
+    for i in np.flatnonzero(usable):
+        if posterior.heavy_tailed:
+            coef = np.quantile(draws, 0.5, axis=0, weights=weights[i], method="inverted_cdf")
+        else:
+            coef = weights[i] @ draws
+        found[changes[i]] = Moved(coef, chances[i], _as_point(posterior, weights[i]))
+    return found
+
+
+def _refitted(
+    problem: Problem, change: Change, method: str, schema: Schema, watched: Rows, sampling: Sampling
+) -> Moved | None:
+    result = refit_changed(problem, change.row, change.seen, change.becomes, method, sampling)
+    return result and answer(result, schema, watched)
+
+
+def after_changes(
+    problem: Problem, fit: Fit, changes: list[Change], watched: Rows, sampling: Sampling
+) -> list[Moved | None]:
+    """A method's answer after each change; None where it could not be refitted."""
+    found: dict[Change, Moved | None] = {}
+    if isinstance(fit.estimate, PosteriorEstimate):
+        found |= _reweighted(problem, fit.estimate, changes, watched)
+    remaining = [change for change in changes if change not in found]
+    jobs = [(change, fit.method, fit.schema, watched, sampling) for change in remaining]
+    found |= zip(
+        remaining, run_all(_refitted, jobs, problem, f"Refitting ({fit.method})"), strict=True
+    )
+    return [found[change] for change in changes]

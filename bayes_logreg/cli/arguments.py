@@ -1,0 +1,113 @@
+"""The command line's options. Nothing heavy is imported here, so that --help is instant."""
+
+import argparse
+from typing import NoReturn
+
+from bayes_logreg import __version__
+from bayes_logreg.errors import InputError
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a mistake as one sentence, like any other bad input."""
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[:1].upper()}{message[1:]}; see {self.prog} --help.")
+
+
+def _add_shared(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--level", type=float, default=0.95, help="of intervals (default 0.95)")
+    parser.add_argument("--encoding", help="of a text file, if it is guessed wrongly")
+    parser.add_argument("--json", action="store_true", help="print strict JSON and nothing else")
+
+
+def _add_compare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "data", nargs="?", metavar="DATA", help="CSV, TSV, Excel, Parquet, Stata or SPSS file, or -"
+    )
+    add(
+        "formula", nargs="?", metavar="FORMULA", help="such as 'low ~ age + C(race) + (1 | clinic)'"
+    )
+    add("--methods", default="mle,firth,map,posterior", metavar="LIST", help="default: %(default)s")
+    _add_shared(parser)
+
+    add = parser.add_argument_group("the data").add_argument
+    add("--event", metavar="LEVEL", help="the outcome value that is the event")
+    add("--family", default="binary", choices=["binary", "multinomial"], type=str.lower)
+    add("--trials", metavar="COL", help="totals, when the outcome counts successes")
+    add("--weights", metavar="COL", help="frequency weights")
+    add("--offset", metavar="COL", help="added to the log odds")
+    add(
+        "--missing",
+        metavar="TOKEN",
+        action="append",
+        help="a missing value; '' means only empty cells",
+    )
+
+    add = parser.add_argument_group("the posterior").add_argument
+    add(
+        "--prior",
+        action="append",
+        help="'normal(0,1)' for all slopes, or 'age=normal(0,0.1)'; repeatable",
+    )
+    add("--sampler", default="auto", choices=["auto", "nuts", "independence"], type=str.lower)
+    add(
+        "--draws",
+        type=int,
+        metavar="N",
+        help="per chain (default 1000; more if diagnostics are poor)",
+    )
+    add("--chains", type=int, default=4, metavar="N", help="default 4")
+    add("--seed", type=int, default=0, metavar="N", help="default 0")
+
+    add = parser.add_argument_group("more analysis").add_argument
+    add("--steadiness", action="store_true", help="widen the prior, drop a row, flip an outcome")
+    add("--sensitivity", action="store_true", help="does the prior decide each conclusion?")
+    add("--checks", action="store_true", help="leave-one-out checks of the last method listed")
+
+    add = parser.add_argument_group("files to write").add_argument
+    add("--table", metavar="FILE", help="estimates and odds ratios as .csv, .md or .tex")
+    add("--plot", metavar="FILE", help="the overview as .png, .svg or .pdf")
+    add("--report", metavar="FILE.html", help="a self-contained report")
+    add("--save", metavar="FILE.nc", help="the fit of the last method listed")
+    add("--save-data", action="store_true", help="put the training rows into the saved fit")
+
+
+def build_parser() -> Parser:
+    """Both commands."""
+    parser = Parser(
+        prog="bayes-logreg", description="Logistic regression for small, sparse or separated data."
+    )
+    parser.add_argument("--version", action="version", version=f"bayes_logreg {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="compare|predict")
+    summary = "Fit the MLE, Firth's method, MAP and the posterior side by side."
+    description = f"{summary} With no DATA, a lesson on seven students."
+    _add_compare(commands.add_parser("compare", help=summary, description=description))
+
+    summary = "Predict from a saved fit. Prints the new rows as CSV, with predictions added."
+    predict = commands.add_parser("predict", help=summary, description=summary)
+    predict.add_argument("fit", metavar="FIT", help="a file written by --save")
+    predict.add_argument("data", metavar="NEW_DATA", help="a table of new rows, or -")
+    predict.add_argument("--threshold", type=float, default=0.5, help="for the class (default 0.5)")
+    predict.add_argument("--output", metavar="FILE", help="write the CSV here")
+    _add_shared(predict)
+    return parser
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    """Options may come before, between or after a command's other arguments."""
+    parser = build_parser()
+    options, rest = parser.parse_known_args(arguments)
+    # argparse gives up on optional positionals once it has passed an option.
+    for name in ("data", "formula"):
+        if rest and getattr(options, name, "") is None and (rest[0] == "-" or rest[0][:1] != "-"):
+            setattr(options, name, rest.pop(0))
+    if rest:
+        hint = (
+            " (put the formula in quotes)"
+            if options.command == "compare" and rest[0][:2] != "--"
+            else ""
+        )
+        parser.prog += f" {options.command}"
+        parser.error(f"unexpected argument {rest[0]}{hint}")
+    return options

@@ -1,0 +1,126 @@
+"""`compare`: fit, print, and write the files asked for."""
+
+import json
+import os
+import shlex
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from bayes_logreg import progress
+from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.cli.lesson import FORMULA, lesson
+from bayes_logreg.display import as_text
+from bayes_logreg.errors import InputError, check_probability
+from bayes_logreg.estimators.methods import Sampling, check_methods
+from bayes_logreg.files import check_destination, check_extension
+from bayes_logreg.model import Model
+from bayes_logreg.reporting import export
+from bayes_logreg.results.storage import save
+from bayes_logreg.tables.examples import study_hours
+
+MODEL_OPTIONS = ("event", "trials", "weights", "offset", "family", "missing", "encoding")
+SAMPLING_OPTIONS = ("sampler", "draws", "chains", "seed")
+
+
+def _check_outputs(options: Namespace) -> None:
+    """Find out before the work, not after it, that a file cannot be written."""
+    paths = [
+        p for p in (options.table, options.plot, options.report, options.save) if p is not None
+    ]
+    source = (
+        "/dev/stdin" if options.data == "-" else options.data and os.path.expanduser(options.data)
+    )
+    if len({check_destination(path, [source]) for path in paths}) < len(paths):
+        raise InputError("Two outputs have the same file name; give each its own.")
+    if options.table:
+        check_extension(options.table, export.TABLE_FORMATS)
+    if options.plot:
+        check_extension(options.plot, export.FIGURE_FORMATS)
+    if options.save_data and not options.save:
+        raise InputError("--save-data needs a file; give --save FILE.nc as well.")
+
+
+def _build_model(options: Namespace) -> Model:
+    keywords = {name: getattr(options, name) for name in MODEL_OPTIONS}
+    if options.data is None:
+        return Model(FORMULA, study_hours(), priors=options.prior, **keywords)
+    if options.formula is None:
+        raise InputError(
+            "Give a data file and then a formula, such as: data.csv 'outcome ~ age + dose'."
+        )
+    if "~" in options.data and "~" not in options.formula and Path(options.formula).suffix:
+        raise InputError("The data file comes first and the formula second; swap them.")
+    with progress.task("Reading the data"):
+        return Model(options.formula, options.data, priors=options.prior, **keywords)
+
+
+def _write_files(
+    options: Namespace, arguments: list[str], model: Model, comparison: Comparison
+) -> None:
+    methods = check_methods(options.methods)
+    if options.save:
+        save(comparison[methods[-1]], options.save, include_data=options.save_data)
+    if options.table:
+        export.write_table(comparison, options.table)
+    if options.plot:
+        from bayes_logreg.reporting import plots
+
+        export.write_figure(plots.overview(comparison), options.plot)
+    if options.report:
+        from bayes_logreg.reporting.report import write_report
+
+        sampling = {name: getattr(options, name) for name in SAMPLING_OPTIONS}
+        command = f"python -m bayes_logreg.compare {shlex.join(arguments[1:])}"
+        with progress.task("Writing the report"):
+            write_report(
+                model,
+                options.report,
+                methods=methods,
+                level=options.level,
+                command=command,
+                **sampling,
+            )
+
+
+def run(options: Namespace, arguments: list[str]) -> list[str]:
+    """The text to print."""
+    methods = check_methods(options.methods)
+    sampling = {name: getattr(options, name) for name in SAMPLING_OPTIONS}
+    Sampling(**sampling)
+    check_probability("level", options.level)
+    _check_outputs(options)
+
+    model = _build_model(options)
+    with progress.task("Fitting"):
+        comparison = model.compare(methods, level=options.level, **sampling)
+    extras: dict[str, Any] = {}
+    if options.steadiness:
+        extras["steadiness"] = model.steadiness(methods, level=options.level, **sampling)
+    if options.sensitivity:
+        extras["sensitivity"] = model.sensitivity(level=options.level, **sampling)
+    if options.checks:
+        extras["checks"] = model.check(methods[-1], **sampling)
+    _write_files(options, arguments, model, comparison)
+
+    if options.json:
+        result = comparison.to_dict() | {name: extra.to_dict() for name, extra in extras.items()}
+        return [json.dumps(result, indent=1, allow_nan=False), "\n"]
+    as_taught = (
+        options.data is None
+        and len(methods) == 4
+        and not (
+            options.prior
+            or options.event
+            or options.weights
+            or options.trials
+            or options.offset
+            or options.missing
+        )
+        and options.family == "binary"
+    )
+    blocks = lesson(model, comparison) if as_taught else comparison.blocks()
+    return [
+        as_text([*blocks, *(block for extra in extras.values() for block in extra.blocks())]),
+        "\n",
+    ]

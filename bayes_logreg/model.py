@@ -1,0 +1,238 @@
+"""`Model`: a formula, its rows and its priors, and everything that can be asked of them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_logreg.analysis import steadiness
+from bayes_logreg.analysis.checks import Checks, rank_checks
+from bayes_logreg.analysis.comparison import Comparison, SeparationVerdict
+from bayes_logreg.analysis.leave_one_out import held_out
+from bayes_logreg.analysis.refits import widened_posteriors
+from bayes_logreg.analysis.sensitivity import Sensitivity
+from bayes_logreg.core.mode import require_proper_posterior
+from bayes_logreg.core.separation import Separation, analyse
+from bayes_logreg.display import Block, Displayable, Heading
+from bayes_logreg.errors import InputError, Unavailable, check_probability
+from bayes_logreg.estimators.estimate import PointEstimate
+from bayes_logreg.estimators.gradient_descent import descend
+from bayes_logreg.estimators.methods import METHODS, Sampling, check_methods, estimate
+from bayes_logreg.results import wording
+from bayes_logreg.results.fit import Fit, named
+from bayes_logreg.tables.dataset import Dataset, Options
+from bayes_logreg.tables.formula import mentioned
+from bayes_logreg.tables.from_arrays import from_arrays
+from bayes_logreg.tables.from_table import from_table
+from bayes_logreg.tables.reading import read_table
+from bayes_logreg.tables.stated_priors import PriorSpec
+
+
+class Model(Displayable):
+    """A logistic regression, ready to be fitted by any method.
+
+    Args:
+        formula: such as "low ~ age + C(race) + (1 | clinic)".
+        data: a pandas or polars frame, or a file's path. It is never modified.
+        event: which of two outcome values is the event. 0/1, true/false and yes/no need none.
+        trials: the column of totals, when the outcome counts successes.
+        weights: the column of frequency weights.
+        offset: a column, or an expression such as "log(time)", added to the log odds.
+        priors: one prior for every slope, or a dict by term, in which "*" means the other slopes.
+        family: "binary" or "multinomial".
+        missing: more cell values that mean missing; "" alone means that only empty cells do.
+        encoding: a text file's encoding, if it is guessed wrongly.
+
+    Raises:
+        InputError: if any of these cannot be used. So does every method.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        event: object = None,
+        trials: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        priors: PriorSpec = None,
+        family: str = "binary",
+        missing: str | Sequence[object] | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        given = [] if missing is None else np.atleast_1d(np.array(missing, dtype=object))
+        options = Options(
+            event, trials, weights, offset, priors, family, list(map(str, given)), encoding
+        )
+        self._hold(from_table(formula, data, options))
+
+    def _hold(self, data: Dataset) -> None:
+        self.data = data
+        self._fits: dict[tuple[str, Sampling | None], Fit] = {}
+        self._widened: dict[Sampling, dict[float, Fit]] = {}
+
+    @classmethod
+    def from_arrays(
+        cls,
+        X: Any,  # noqa: N803
+        y: Any,
+        *,
+        event: object = None,
+        trials: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        priors: PriorSpec = None,
+        family: str = "binary",
+    ) -> "Model":
+        """A model of `y` on the columns of `X`, to which an intercept is added.
+
+        Terms keep a frame's names, and are otherwise x0, x1 and so on. `trials`, `weights` and
+        `offset` are arrays, and weights may be fractional.
+        """
+        options = Options(event, trials, weights, offset, priors, family, whole_weights=False)
+        model = cls.__new__(cls)
+        model._hold(from_arrays(X, y, options))
+        return model
+
+    def fit(
+        self,
+        method: str = "posterior",
+        *,
+        seed: int = 0,
+        sampler: str = "auto",
+        draws: int | None = None,
+        chains: int = 4,
+    ) -> Fit:
+        """Fit by "mle", "firth", "map" or "posterior". The keywords are for the posterior.
+
+        `sampler` is "auto", "nuts" or "independence". `draws` is per chain, 1,000 by default;
+        more are taken if the diagnostics are poor. The same seed gives the same draws.
+        """
+        (method,) = check_methods([method])
+        return self._fit(method, Sampling(sampler, draws, chains, seed))
+
+    def _fit(self, method: str, sampling: Sampling) -> Fit:
+        key = method, sampling if method == "posterior" else None
+        if key in self._fits:
+            return self._fits[key]
+        fit = named(method, estimate(self.data.problem, method, sampling), self.data)
+        if key[1]:  # keep one set of draws, so that a loop over seeds does not fill the memory
+            self._fits = {k: kept for k, kept in self._fits.items() if k[1] is None}
+            self._widened.clear()
+        self._fits[key] = fit
+        return fit
+
+    @cached_property
+    def _separation(self) -> Separation:
+        mle = self._fits.get(("mle", None))
+        if mle and isinstance(mle.estimate, PointEstimate):
+            return mle.estimate.separation or Separation("none", np.zeros(len(mle.estimate.point)))
+        return analyse(self.data.problem)
+
+    def separation(self) -> SeparationVerdict:
+        """Whether the data are separated, and which terms have no finite MLE."""
+        return SeparationVerdict(self._separation, self.data.schema)
+
+    def compare(
+        self, methods: str | Iterable[str] = METHODS, *, level: float = 0.95, **sampling: Any
+    ) -> Comparison:
+        """Fit several methods. One that cannot be applied is listed with the reason.
+
+        Other keywords, here and below, are the sampling options of `fit`.
+        """
+        check_probability("level", level)
+        options, fits, unavailable = Sampling(**sampling), {}, {}
+        for method in check_methods(methods):
+            try:
+                fits[method] = self._fit(method, options)
+            except Unavailable as reason:
+                unavailable[method] = str(reason)
+        if not fits:
+            raise Unavailable(next(iter(unavailable.values())))
+        return Comparison(self.data, self.separation(), fits, unavailable, level)
+
+    def _widened_posteriors(self, sampling: Sampling) -> dict[float, Fit]:
+        posterior = self._fit("posterior", sampling)
+        if sampling not in self._widened:
+            self._widened[sampling] = widened_posteriors(self.data, posterior, sampling)
+        return self._widened[sampling]
+
+    def steadiness(
+        self, methods: str | Iterable[str] = METHODS, *, level: float = 0.95, **sampling: Any
+    ) -> steadiness.Steadiness:
+        """How the answers move as the prior widens, and when one observation is dropped or flipped."""
+        comparison, options = self.compare(methods, level=level, **sampling), Sampling(**sampling)
+        widened = self._widened_posteriors(options) if "posterior" in comparison.fits else {}
+        return steadiness.measure(comparison, widened, options)
+
+    def sensitivity(self, *, level: float = 0.95, **sampling: Any) -> Sensitivity:
+        """For each slope: does the conclusion hold, or does the prior decide it?"""
+        check_probability("level", level)
+        return Sensitivity(self._widened_posteriors(Sampling(**sampling)), level)
+
+    def check(self, method: str = "posterior", **sampling: Any) -> Checks:
+        """Leave-one-out scores and calibration, and for the posterior a predictive check."""
+        fit = self.fit(method, **sampling)
+        return Checks(fit, held_out(fit, Sampling(**sampling)))
+
+    def descend(
+        self, *, per_row: bool = False, rate: float = 0.05, epochs: int = 2000
+    ) -> pd.DataFrame:
+        """The path of gradient descent from zero: the coefficients after epochs 0 to `epochs`."""
+        path = descend(self.data.problem, rate=rate, epochs=epochs, per_row=per_row)
+        return pd.DataFrame(path, columns=self.data.schema.terms).rename_axis("epoch")
+
+    def to_pymc(self) -> Any:
+        """The `pymc.Model`, to sample or extend. Its `coef` is in the columns' own units."""
+        from bayes_logreg.sampling.pymc_model import build_model
+
+        require_proper_posterior(self.data.problem)
+        return build_model(self.data.problem, self.data.schema.terms, self.data.schema.spreads)
+
+    def blocks(self) -> list[Block]:
+        """The model as headings, sentences and tables."""
+        schema = self.data.schema
+        return [
+            Heading(schema.encoder.text),
+            *wording.data_sentences(schema),
+            *wording.prior_blocks(schema, 0.95),
+        ]
+
+
+def compare_formulas(
+    formulas: Sequence[str], data: Any, *, method: str = "posterior", seed: int = 0, **keywords: Any
+) -> pd.DataFrame:
+    """Rank formulas by leave-one-out prediction, on the rows that all of them can use.
+
+    `elpd_diff` is each one's shortfall from the best, and `diff_se` its standard error. Other
+    keywords go to `Model`.
+    """
+    if isinstance(formulas, str) or len(set(formulas)) < 2:
+        raise InputError("Give a list of two or more different formulas to compare.")
+    names = [name for formula in formulas for name in mentioned(formula)]
+    table = read_table(data, names, keywords.get("encoding"))
+    models = {formula: Model(formula, table, **keywords) for formula in formulas}
+    uses = np.bincount(np.concatenate([np.asarray(m.data.positions) for m in models.values()]))
+    common = np.flatnonzero(uses == len(models))
+    if any(model.data.problem.rows > len(common) for model in models.values()):
+        table = replace(
+            table,
+            frame=table.frame.iloc[common],
+            lines=None if table.lines is None else table.lines[common],
+        )
+        arrays = {
+            k: np.asarray(v)[common]
+            for k, v in keywords.items()
+            if k in ("trials", "weights", "offset") and np.ndim(v)
+        }
+        models = {formula: Model(formula, table, **{**keywords, **arrays}) for formula in formulas}
+    first, *others = (model.data.problem.counts for model in models.values())
+    if not all(np.array_equal(first, counts) for counts in others):
+        raise InputError("Formulas can be compared only if they have the same outcome.")
+    return rank_checks(
+        {formula: model.check(method, seed=seed) for formula, model in models.items()}
+    )

@@ -1,0 +1,1 @@
+"""An estimate with its names: summaries, predictions, effects and storage."""

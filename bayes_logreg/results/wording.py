@@ -1,0 +1,139 @@
+"""Sentences and tables that several results share."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayes_logreg.core.separation import Separation
+from bayes_logreg.display import Block, Grid, number, percent, span
+from bayes_logreg.errors import listing, plural
+from bayes_logreg.estimators.estimate import PosteriorEstimate
+from bayes_logreg.tables.schema import Schema, TermPriorUsed
+
+SAMPLER_NAMES = {"nuts": "NUTS", "independence": "independence Metropolis"}
+
+
+def data_sentences(schema: Schema) -> list[Block]:
+    """The rows used, the event, and anything done to the table on the way."""
+    rows, outcome = schema.rows, schema.outcome
+    total = sum(rows.class_totals)
+    used = f"{plural(rows.used, 'row')} used"
+    if total != rows.used:
+        used += f", counting as {plural(total, 'observation')}"
+    if rows.dropped:
+        reasons = listing(f"{count:,} with {reason}" for reason, count in rows.dropped.items())
+        used += f"; {sum(rows.dropped.values()):,} dropped ({reasons})"
+    if outcome.event is None:
+        sizes = (f"{c} ({n:,.0f})" for c, n in zip(outcome.classes, rows.class_totals, strict=True))
+        event = f"Classes of {outcome.name}: {listing(sizes)}; the baseline is {outcome.classes[0]}"
+    else:
+        what = (
+            f"counted in {outcome.name}" if rows.binomials else f"{outcome.name} = {outcome.event}"
+        )
+        event = f"Event: {what} ({rows.class_totals[1]:,.0f} of {total:,.0f})"
+    groups = [f"Groups in {name}: {len(levels):,}." for name, levels in schema.groups.items()]
+    return [" ".join([f"{used}. {event}.", *groups, *rows.notes])]
+
+
+def separation_sentence(separation: Separation, schema: Schema) -> str:
+    """The verdict, with the terms that it affects."""
+    if separation.kind == "none":
+        return "No separation: no combination of the predictors sorts the outcomes perfectly."
+    terms, limits = np.array(schema.terms), separation.limits
+    fates = [
+        f"{listing(terms[which])} {one if which.sum() == 1 else several}"
+        for which, one, several in (
+            (limits > 0, "goes to +inf", "go to +inf"),
+            (limits < 0, "goes to -inf", "go to -inf"),
+            (np.isnan(limits), "is undetermined", "are undetermined"),
+        )
+        if which.any()
+    ]
+    if separation.kind == "complete":
+        cause = "Complete separation: every outcome can be predicted perfectly"
+    else:
+        certain = "the outcome" if len(schema.outcome.classes) == 2 else "the absence of a class"
+        cause = f"Quasi-complete separation: in {plural(separation.rows, 'row')} {certain} can be predicted perfectly"
+    rest = " The other terms are given at their limits." if (limits == 0).any() else ""
+    return f"{cause}, so the MLE does not exist: {'; '.join(fates)}.{rest}"
+
+
+def prior_name(prior: TermPriorUsed) -> str:
+    """'Normal(0, 0.25)'."""
+    if prior.scale is None:
+        return prior.kind
+    if prior.kind == "LearnedScale":
+        return f"Normal(0, {prior.scale:.3g} x scale)"
+    df = "" if prior.df is None else f"{prior.df:g}, "
+    return f"{prior.kind}({df}{prior.location:.3g}, {prior.scale:.3g})"
+
+
+def prior_odds_ratios(prior: TermPriorUsed, level: float) -> list[float] | None:
+    """The central range of odds ratios that a prior allows."""
+    if prior.scale is None or prior.location is None or prior.kind == "LearnedScale":
+        return None
+    tail = (1 - level) / 2
+    z = special.ndtri(tail) if prior.df is None else special.stdtrit(prior.df, tail)
+    with np.errstate(over="ignore"):
+        return np.exp(prior.location + prior.scale * np.array([z, -z])).tolist()
+
+
+def ratio_span(lower: float, upper: float) -> str:
+    """A range of odds ratios, with more digits when both are close to 1."""
+    near_one = max(abs(lower - 1), abs(upper - 1)) < 0.1
+    return span(lower, upper, 4 if near_one else 3)
+
+
+def prior_blocks(schema: Schema, level: float) -> list[Block]:
+    """The priors really used."""
+    rows = []
+    for prior in schema.priors:
+        limits = prior_odds_ratios(prior, level)
+        rows.append([prior.term, prior_name(prior), ratio_span(*limits) if limits else "-"])
+    notes = []
+    if schema.scaling.intercept:
+        notes.append(
+            "The intercept's prior is on the log odds at the columns' means, so its range is of odds."
+        )
+    if len(schema.outcome.classes) > 2:
+        notes.append("Each prior holds for the difference between any two classes.")
+    header = ["term", "prior", f"{percent(level)} odds-ratio range per unit"]
+    return [Grid(header, rows, labels=2), *([" ".join(notes)] if notes else [])]
+
+
+def sampling_verdict(estimate: PosteriorEstimate) -> str:
+    """One line on whether the draws can be trusted."""
+    run, found = estimate.chains, estimate.diagnostics
+    how = f"{SAMPLER_NAMES[run.sampler]}, {len(run.points)} chains x {run.points.shape[1]:,} draws"
+    if estimate.attempts:
+        how += f", after {plural(len(estimate.attempts), 'poorer run')}"
+    if estimate.complaints:
+        remedy = (
+            "use the nuts sampler" if run.sampler != "nuts" else "try tighter priors or more draws"
+        )
+        return f"Sampling is POOR ({how}): {listing(estimate.complaints)}. Do not rely on the posterior; {remedy}."
+    ess = min(found["ess_bulk"].min(), found["ess_tail"].min())
+    own = (
+        "no divergences"
+        if run.sampler == "nuts"
+        else f"{run.stats['accepted'].mean():.0%} accepted"
+    )
+    return f"Sampling is sound ({how}): R-hat at most {found['r_hat'].max():.3f}, ESS at least {ess:,.0f}, {own}."
+
+
+def arviz_grid(summary: pd.DataFrame, robust: bool, labels: list[str] | None = None) -> Grid:
+    """A posterior summary with ArviZ's diagnostics. The index supplies the first columns."""
+    labels = labels or ["term"]
+    rows = [
+        [
+            *(key if isinstance(key, tuple) else [key]),
+            *(number(value, 3) for value in (row.estimate, row.se)),
+            number(row.mcse_mean, 2),
+            f"{row.ess_bulk:.0f}",
+            f"{row.ess_tail:.0f}",
+            f"{row.r_hat:.3f}",
+        ]
+        for key, row in summary.iterrows()
+    ]
+    centre = ["median", "mad"] if robust else ["mean", "sd"]
+    return Grid([*labels, *centre, "mcse", "ess_bulk", "ess_tail", "r_hat"], rows, len(labels))
