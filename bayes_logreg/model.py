@@ -68,10 +68,13 @@ class Model(Displayable):
         options = Options(
             event, trials, weights, offset, priors, family, list(map(str, given)), encoding
         )
-        self._hold(from_table(formula, data, options))
+        dataset = from_table(formula, data, options)
+        source = repr(str(dataset.path)) if dataset.path else "data"
+        self._hold(dataset, f"blr.Model({formula!r}, {source}{options.as_keywords()})")
 
-    def _hold(self, data: Dataset) -> None:
+    def _hold(self, data: Dataset, call: str) -> None:
         self.data = data
+        self.call = call  # the Python that makes this model, for a report
         self._fits: dict[tuple[str, Sampling | None], Fit] = {}
         self._widened: dict[Sampling, dict[float, Fit]] = {}
 
@@ -95,7 +98,9 @@ class Model(Displayable):
         """
         options = Options(event, trials, weights, offset, priors, family, whole_weights=False)
         model = cls.__new__(cls)
-        model._hold(from_arrays(X, y, options))
+        model._hold(
+            from_arrays(X, y, options), f"blr.Model.from_arrays(X, y{options.as_keywords()})"
+        )
         return model
 
     def fit(

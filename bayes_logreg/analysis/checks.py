@@ -54,21 +54,18 @@ class Checks(Displayable):
     fit: Fit
     held_out: HeldOut
 
-    @property
-    def _classes(self) -> list[int]:
-        """The classes worth showing: the event alone, or all of several."""
-        outcome = self.fit.schema.outcome
-        return list(range(outcome.event is not None, len(outcome.classes)))
-
     @cached_property
     def scores(self) -> pd.Series:
         """Leave-one-out elpd with its SE, log loss, Brier score and AUC, and a baseline log loss."""
         held, seen = self.held_out, self.held_out.observations
         totals = np.array(self.fit.schema.rows.class_totals)
         elpd, se = weighted_total(-held.losses, seen.count, totals.sum())
-        errors = sum((held.chances[k] - (seen.seen == k)) ** 2 for k in self._classes)
+        errors = sum(
+            (held.chances[k] - (seen.seen == k)) ** 2 for k in self.fit.schema.outcome.shown_classes
+        )
         areas = [
-            area_under_curve(held.chances[k], seen.seen == k, seen.count) for k in self._classes
+            area_under_curve(held.chances[k], seen.seen == k, seen.count)
+            for k in self.fit.schema.outcome.shown_classes
         ]
         # The rate among the other observations, kept off zero by half a count for each class.
         rate = (np.maximum(totals - 1, 0) + 0.5) / (totals.sum() - 1 + len(totals) / 2)
@@ -102,7 +99,7 @@ class Checks(Displayable):
     def calibration(self) -> pd.DataFrame:
         """Held-out predicted risk against the observed rate, in bands of risk."""
         seen, parts = self.held_out.observations, []
-        for k in self._classes:
+        for k in self.fit.schema.outcome.shown_classes:
             band = _bins(self.held_out.chances[k], seen.count)
             size = np.bincount(band, seen.count)
             part = {

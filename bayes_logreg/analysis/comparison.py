@@ -93,7 +93,7 @@ class Comparison(Displayable):
         schema, parts = self.data.schema, {}
         for method, fit in self.fits.items():
             part = fit.summary(self.level)[["estimate", "se", "lower", "upper"]]
-            is_slope = part.index.isin(np.array(schema.terms)[schema.slopes])
+            is_slope = part.index.isin(schema.slope_terms)
             with np.errstate(over="ignore"):
                 ratios = np.exp(part[["estimate", "lower", "upper"]][is_slope])
             parts[method] = part.assign(
@@ -176,7 +176,7 @@ class Comparison(Displayable):
         ]
         rows, previous = [], None
         for (term, method), row in self.table.iterrows():
-            ratio = number(row.odds_ratio, 4 if abs(row.estimate) < 0.1 else 3)
+            ratio = wording.ratio(row.odds_ratio)
             limits = wording.ratio_span(row.odds_ratio_lower, row.odds_ratio_upper)
             if term in self.data.schema.spreads or (
                 np.isnan(row.odds_ratio_lower) and ratio == "-"

@@ -110,7 +110,7 @@ def watched_rows(problem: Problem, changes: list[Change]) -> Rows:
 def answer(estimate: Estimate, schema: Schema, watched: Rows) -> Moved:
     """An estimate's coefficients and predictions."""
     coef = coefficients.estimates(estimate, schema)[0][: len(schema.terms)]
-    return Moved(coef, predict_rows(estimate, watched)[0], _as_point(estimate))
+    return Moved(coef, predict_rows(estimate, watched, None)[0], _as_point(estimate))
 
 
 def _as_point(estimate: Estimate, weights: Array | None = None) -> PointEstimate:

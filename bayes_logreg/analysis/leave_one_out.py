@@ -73,7 +73,7 @@ def _by_refitting(problem: Problem, row: int, seen: int, method: str, sampling: 
     result = refit_changed(problem, row, seen, None, method, sampling)
     if result is None:
         return np.full(len(problem.counts), np.nan)
-    return predict_rows(result, Rows.of(problem)[row : row + 1])[0, :, 0]
+    return predict_rows(result, Rows.of(problem)[row : row + 1], None)[0, :, 0]
 
 
 def held_out(fit: Fit, sampling: Sampling) -> HeldOut:

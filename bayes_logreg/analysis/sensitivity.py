@@ -69,7 +69,7 @@ class Sensitivity(Displayable):
     def conclusions(self) -> pd.DataFrame:
         """The verdicts rest on the refits: on small data power-scaling flags nearly every term."""
         schema = self.widened[1].schema
-        terms = np.array(schema.terms)[schema.slopes].tolist()
+        terms = schema.slope_terms
         judged = [_judge(term, self.refits.loc[term], self.level) for term in terms]
         return pd.DataFrame(judged, pd.Index(terms, name="term"), ["verdict", "sentence"])
 
@@ -123,7 +123,7 @@ class Sensitivity(Displayable):
         }
         outcome = fit.schema.outcome
         return pd.DataFrame(table, pd.Index(outcome.classes, name="class")).iloc[
-            outcome.event is not None :
+            outcome.shown_classes
         ]
 
     def _prior_predictive_sentences(self) -> list[Block]:

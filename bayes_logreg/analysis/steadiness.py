@@ -28,7 +28,7 @@ def widening_table(fits: dict[float, Fit], level: float) -> pd.DataFrame:
         },
         names=["prior"],
     ).swaplevel()
-    terms = np.array(schema.terms)[schema.slopes].tolist() or schema.terms
+    terms = schema.slope_terms or schema.terms
     return table.loc[[(term, WIDTH_LABELS[width]) for term in terms for width in fits]]
 
 
@@ -66,6 +66,8 @@ class Steadiness(Displayable):
         with np.errstate(invalid="ignore"):
             shift = after.coef - before.coef
         shift[np.isfinite(before.coef) != np.isfinite(after.coef)] = np.inf
+        moves = np.abs(after.chances - before.chances)
+        moves[np.isnan(after.chances) != np.isnan(before.chances)] = 1  # it could be anything
         size = np.nan_to_num(np.abs(shift), nan=-1, posinf=np.inf)
         size = size * np.tile(schema.scaling.unit, len(schema.outcome.classes) - 1)
         j = int(np.where(schema.slopes | ~schema.slopes.any(), size, -np.inf).argmax())
@@ -73,7 +75,7 @@ class Steadiness(Displayable):
             "term": schema.terms[j],
             "estimate_shift": abs(shift[j]),
             "scaled_shift": size[j],
-            "probability_shift": np.fmax.reduce(np.abs(after.chances - before.chances), axis=None),
+            "probability_shift": np.fmax.reduce(moves, axis=None),
             "infinite": not np.isfinite(after.coef).all(),
             "failed": False,
         }

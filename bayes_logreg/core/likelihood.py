@@ -36,13 +36,17 @@ def with_baseline(eta: Array) -> Array:
     return np.concatenate([np.zeros_like(eta[..., :1, :]), eta], axis=-2)
 
 
+def softmax(scores: Array) -> Array:
+    """Turn (..., classes, rows) log odds into probabilities, in place."""
+    scores -= scores.max(axis=-2, keepdims=True)
+    np.exp(scores, out=scores)
+    scores /= scores.sum(axis=-2, keepdims=True)
+    return scores
+
+
 def probabilities(eta: Array) -> Array:
     """(..., classes, rows) probabilities, the baseline's first."""
-    odds = with_baseline(eta)
-    odds -= odds.max(axis=-2, keepdims=True)
-    np.exp(odds, out=odds)
-    odds /= odds.sum(axis=-2, keepdims=True)
-    return odds
+    return softmax(with_baseline(eta))
 
 
 def _log_add_exp(larger: Array, gap: Array) -> Array:

@@ -12,7 +12,6 @@ from bayes_logreg.core.distributions import (
 )
 from bayes_logreg.core.likelihood import probabilities
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.errors import Unavailable
 
 
 def _draw_spread(
@@ -30,10 +29,8 @@ def _draw_spread(
 
 
 def draw_prior(problem: Problem, count: int, random: np.random.Generator) -> Array:
-    """(count, parameters) points."""
+    """(count, parameters) points. What is drawn for a term with a flat prior means nothing."""
     priors, shape = problem.priors, problem.shape
-    if priors.flat.any():
-        raise Unavailable("A flat prior cannot be simulated from; give every term a proper prior.")
     spreads = [_draw_spread(prior, count, random)[:, None] for prior in problem.spread_priors]
     standard = random.standard_normal((count, shape.contrasts, shape.terms))
     heavy = np.isfinite(priors.df)

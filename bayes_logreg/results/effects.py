@@ -63,7 +63,7 @@ def typical_rows(schema: Schema, name: str, values: Column, at: Mapping[str, Any
         if other in schema.groups and other not in at:
             columns[other] = Labels(np.zeros(len(values), dtype=int), ("",))  # a new group
         else:
-            default = (levels_of(schema, other) or [schema.variables[other].mean])[0]
+            default = (levels_of(schema, other) or [schema.variables[other].typical])[0]
             columns[other] = filled(schema, other, at.get(other, default), len(values))
     return schema.encode(columns, len(values), lambda row: "the values asked for")
 

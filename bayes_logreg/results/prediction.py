@@ -10,7 +10,7 @@ from scipy import special
 
 from bayes_logreg.core.blocks import Array, map_blocks, slices
 from bayes_logreg.core.cone import Cone
-from bayes_logreg.core.likelihood import probabilities, sigmoid, with_baseline
+from bayes_logreg.core.likelihood import probabilities, sigmoid, softmax, with_baseline
 from bayes_logreg.errors import check_probability
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
@@ -40,8 +40,12 @@ def log_odds(estimate: Estimate, points: Array, rows: Rows) -> Array:
     return eta
 
 
-def _from_draws(estimate: PosteriorEstimate, rows: Rows, level: float, block: slice) -> Array:
+def _from_draws(
+    estimate: PosteriorEstimate, rows: Rows, level: float | None, block: slice
+) -> Array:
     chances = probabilities(log_odds(estimate, estimate.points, rows[block]))
+    if level is None:
+        return chances.mean(axis=0, keepdims=True)
     binary = chances.shape[1] == 2
     ordered = np.ascontiguousarray(np.moveaxis(chances[:, int(binary) :], 0, -1))
     ordered.sort(axis=-1)  # several times faster than np.quantile's partition
@@ -69,13 +73,15 @@ def _limit_penalties(cone: Cone, design: Array, classes: int) -> Array:
     return penalty
 
 
-def _from_point(estimate: PointEstimate, rows: Rows, level: float, block: slice) -> Array:
+def _from_point(estimate: PointEstimate, rows: Rows, level: float | None, block: slice) -> Array:
     """Plug in the estimate, with a Wald interval on each class's log odds against the rest."""
     rows = rows[block]
     scores = with_baseline(log_odds(estimate, estimate.point[None], rows))[0]
     classes, terms = len(scores), rows.design.shape[1]
     if estimate.separation and estimate.separation.cone:
         scores += _limit_penalties(estimate.separation.cone, rows.design, classes)
+    if level is None:
+        return softmax(scores[None])
     blocks = estimate.covariance.reshape(classes - 1, terms, classes - 1, terms)
     covariance = np.einsum("rjkb,rb->jkr", np.tensordot(rows.design, blocks, (1, 1)), rows.design)
     result = np.empty((3, *scores.shape))
@@ -91,8 +97,8 @@ def _from_point(estimate: PointEstimate, rows: Rows, level: float, block: slice)
     return result
 
 
-def predict_rows(estimate: Estimate, rows: Rows, level: float = 0.95) -> Array:
-    """(3, classes, rows): probability, lower limit and upper limit."""
+def predict_rows(estimate: Estimate, rows: Rows, level: float | None) -> Array:
+    """(3, classes, rows): probability, lower limit and upper limit. With no level, (1, ...)."""
     if isinstance(estimate, PointEstimate):
         work, width = partial(_from_point, estimate, rows, level), len(estimate.point)
     else:

@@ -78,10 +78,20 @@ def prior_odds_ratios(prior: TermPriorUsed, level: float) -> list[float] | None:
         return np.exp(prior.location + prior.scale * np.array([z, -z])).tolist()
 
 
+def _ratio_digits(*ratios: float) -> int:
+    """Enough digits to show how far from 1 the farthest is."""
+    distance = max(abs(ratio - 1) for ratio in ratios)
+    return int(np.clip(2 - np.floor(np.log10(distance)), 3, 6)) if 0 < distance < 0.1 else 3
+
+
+def ratio(value: float) -> str:
+    """An odds ratio."""
+    return number(value, _ratio_digits(value))
+
+
 def ratio_span(lower: float, upper: float) -> str:
-    """A range of odds ratios, with more digits when both are close to 1."""
-    near_one = max(abs(lower - 1), abs(upper - 1)) < 0.1
-    return span(lower, upper, 4 if near_one else 3)
+    """A range of odds ratios."""
+    return span(lower, upper, _ratio_digits(lower, upper))
 
 
 def prior_blocks(schema: Schema, level: float) -> list[Block]:

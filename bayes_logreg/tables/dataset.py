@@ -1,7 +1,8 @@
 """The rows of a model in every form needed later, and the step that adds the priors."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,22 @@ class Options:
                 "With --trials the outcome counts successes, so --event and --family multinomial "
                 "do not apply; for one class to a row, give the counts as --weights."
             )
+
+    def as_keywords(self) -> str:
+        """The options that were given, as the end of a Python call. Arrays appear by name only."""
+        written = ""
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if option.name in ("trials", "weights", "offset") and not isinstance(value, str | None):
+                written += f", {option.name}={option.name}"
+            elif value not in (option.default, []) and option.name != "whole_weights":
+                code = (
+                    re.sub(r"\b(?=[A-Z]\w+\((\w+=|\)))", "blr.", repr(value))
+                    if option.name == "priors"
+                    else repr(value)
+                )
+                written += f", {option.name}={code}"
+        return written
 
 
 @dataclass(frozen=True)

@@ -8,4 +8,5 @@ def study_hours() -> pd.DataFrame:
 
     The example is from the textbook *Deep Learning for Everyone*.
     """
-    return pd.DataFrame({"hours": [2, 4, 6, 8, 10, 12, 14], "passed": [0, 0, 0, 1, 1, 1, 1]})
+    columns = {"hours": [2, 4, 6, 8, 10, 12, 14], "passed": [0, 0, 0, 1, 1, 1, 1]}
+    return pd.DataFrame(columns, pd.RangeIndex(1, 8, name="student"))

@@ -46,9 +46,10 @@ def _clean_numbers(
         counts *= weights
     with np.errstate(all="ignore"):
         design, scaling = standardise(matrix, weights.astype(float, copy=False), intercept=True)
+        two_values = scaling.unit == (scaling.highest - scaling.lowest) * scaling.scale
+        typical = np.where(two_values, scaling.lowest, scaling.mean)
         ranges = (
-            np.array([scaling.lowest, scaling.highest, scaling.mean]) * scaling.scale
-            + scaling.centre
+            np.array([scaling.lowest, scaling.highest, typical]) * scaling.scale + scaling.centre
         )[:, 1:]
     if not np.all(np.abs(ranges) <= LARGEST_VALUE):
         return None

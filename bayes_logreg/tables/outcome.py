@@ -26,6 +26,11 @@ class Outcome:
     def event(self) -> str | None:
         return self.classes[1] if self.family == "binary" else None
 
+    @property
+    def shown_classes(self) -> list[int]:
+        """The classes worth showing: the event alone, or all of several."""
+        return list(range(self.event is not None, len(self.classes)))
+
     def term_names(self, columns: list[str]) -> list[str]:
         """The name of each coefficient."""
         if self.event is not None:

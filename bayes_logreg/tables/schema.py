@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -21,19 +22,21 @@ LEARNED_SCALE = "scale(slopes)"
 
 @dataclass(frozen=True)
 class Variable:
-    """A column as it was in training: its levels, or else its range and mean."""
+    """A column as it was in training: its levels, or else its range and a typical value."""
 
     levels: list[str] | None = None
     lowest: float | None = None
     highest: float | None = None
-    mean: float | None = None
+    typical: float | None = None  # the mean, or the lower of two values
 
     @classmethod
     def of(cls, column: Column, trials: Array) -> "Variable":
         if isinstance(column, Labels):
             return cls(list(column.levels))
+        lowest, highest = float(column.min()), float(column.max())
+        two_values = np.all((column == lowest) | (column == highest))
         return cls(
-            None, float(column.min()), float(column.max()), float(column @ trials / trials.sum())
+            None, lowest, highest, lowest if two_values else float(column @ trials / trials.sum())
         )
 
 
@@ -107,6 +110,11 @@ class Schema:
         """Which coefficients are not intercepts."""
         is_slope = np.arange(len(self.columns)) >= self.scaling.intercept
         return np.tile(is_slope, len(self.outcome.classes) - 1)
+
+    @property
+    def slope_terms(self) -> list[str]:
+        """The names of the coefficients that are not intercepts."""
+        return list(compress(self.terms, self.slopes))
 
     @cached_property
     def offset_expression(self) -> Expression | None:

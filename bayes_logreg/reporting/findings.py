@@ -1,0 +1,178 @@
+"""The report's prose: what was found, and a methods paragraph. Each clause depends on results."""
+
+import platform
+from importlib.metadata import version
+
+import numpy as np
+
+from bayes_logreg import __version__
+from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.analysis.sensitivity import Sensitivity
+from bayes_logreg.display import number, percent
+from bayes_logreg.errors import listing, plural
+from bayes_logreg.estimators.estimate import PosteriorEstimate
+from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.results import wording
+from bayes_logreg.results.fit import Fit
+
+MOST_FINDINGS = 10
+DESCRIPTIONS = {
+    "mle": "maximum likelihood",
+    "firth": "Firth's penalised likelihood",
+    "map": "the posterior mode",
+    "posterior": "the full posterior",
+}
+
+
+def leading_fit(comparison: Comparison) -> Fit:
+    """The fit that the findings rest on: the posterior, unless its sampling failed."""
+    fits = [
+        comparison.fits[m] for m in ("posterior", "firth", "map", "mle") if m in comparison.fits
+    ]
+    sound = [
+        f for f in fits if not (isinstance(f.estimate, PosteriorEstimate) and f.estimate.complaints)
+    ]
+    return (sound or fits)[0]
+
+
+def _effect_sentences(fit: Fit, level: float) -> list[str]:
+    schema = fit.schema
+    table = fit.summary(level).loc[schema.slope_terms]
+    outcome = schema.outcome
+    event = outcome.name if schema.rows.binomials else f"{outcome.name} = {outcome.event}"
+    odds = (
+        f"odds of {event}"
+        if outcome.event is not None
+        else f"odds of its class against {outcome.classes[0]}"
+    )
+    unknown = table[["estimate", "lower", "upper"]].isna().any(axis="columns")
+    clear = ((table["lower"] > 0) | (table["upper"] < 0)) & ~unknown
+    said = []
+    for term, row in table[clear].head(MOST_FINDINGS).iterrows():
+        with np.errstate(over="ignore"):
+            ratio, lower, upper = np.exp([row.estimate, row.lower, row.upper])
+        size = (
+            "no finite estimate" if np.isinf(row.estimate) else f"odds ratio {wording.ratio(ratio)}"
+        )
+        said.append(
+            f"{term} goes with {'higher' if row.lower > 0 else 'lower'} {odds}: {size} "
+            f"({percent(level)} interval {wording.ratio_span(lower, upper)})."
+        )
+    if clear.sum() > MOST_FINDINGS:
+        said.append(f"The tables give {clear.sum() - MOST_FINDINGS} more with a clear direction.")
+    if len(unclear := table.index[~clear & ~unknown]):
+        said.append(
+            f"The data do not settle the direction of {listing(unclear)}: the {percent(level)} "
+            "interval includes an odds ratio of 1. That does not show that there is no effect."
+        )
+    if unknown.any():
+        said.append(
+            f"This method gives no usable estimate and interval for {listing(table.index[unknown])}."
+        )
+    if any(len(term) > 1 for term in schema.encoder.formula.terms):
+        said.append(
+            "With an interaction, a term's own odds ratio holds where the others in it are zero or at their reference."
+        )
+    return said
+
+
+def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[str]:
+    """What a co-author should know first."""
+    fit, level, said = leading_fit(comparison), comparison.level, []
+    posterior = comparison.fits.get("posterior")
+    if posterior and posterior.require_posterior("A verdict").complaints:
+        said.append(posterior.verdict)
+    if fit.schema.slope_terms:
+        said.append(
+            f"These findings rest on {DESCRIPTIONS[fit.method]}. Odds ratios are per unit or against "
+            "the reference level, with any other terms held fixed; they show association, not cause."
+        )
+        said += _effect_sentences(fit, level)
+    else:
+        said.append("The model has no slopes, so there are no odds ratios to report.")
+    if fit.method == "posterior":
+        for name in fit.schema.groups:
+            row = fit.summary(level).loc[f"sd({name})"]
+            said.append(
+                f"Intercepts vary over {name} with an SD of {number(row.estimate, 2)} in log odds "
+                f"({percent(level)} interval {number(row.lower, 2)} to {number(row.upper, 2)})."
+            )
+    if comparison.separation.kind != "none":
+        said.append(comparison.separation.sentence)
+    if sensitivity and fit.method == "posterior":
+        verdicts = sensitivity.conclusions["verdict"]
+        for verdict, what in (
+            ("prior decides", "whether the interval excludes 1"),
+            ("direction holds", "the size of the effect"),
+        ):
+            if (verdicts == verdict).any():
+                said.append(
+                    f"For {listing(verdicts.index[verdicts == verdict])}, {what} depends on the width of the prior."
+                )
+        if len(verdicts) and verdicts.isin(["holds", "unclear throughout"]).all():
+            said.append(
+                "No conclusion changes when the priors are made 4 times narrower or 16 times wider."
+            )
+    return [*said, *comparison.caveats()]
+
+
+def _prior_sentence(comparison: Comparison) -> str:
+    schema = comparison.data.schema
+    stated = listing(
+        (f"{wording.prior_name(prior)} for {prior.term}" for prior in schema.priors), 25
+    )
+    notes = ["on the log-odds scale"]
+    if schema.scaling.intercept:
+        notes.append("the intercept's at the means of the predictors")
+    if len(schema.outcome.classes) > 2:
+        notes.append("each for the difference between any two classes")
+    return f"The priors ({'; '.join(notes)}) were {stated}."
+
+
+def _sampling_sentence(fit: Fit) -> str:
+    estimate = fit.require_posterior("A methods paragraph")
+    run, found = estimate.chains, estimate.diagnostics
+    own = plural(run.divergences, "divergent transition")
+    if run.sampler != "nuts":
+        own = f"an acceptance rate of {run.stats['accepted'].mean():.0%}"
+    return (
+        f"The posterior was sampled by {wording.SAMPLER_NAMES[run.sampler]} ({len(run.points)} chains of "
+        f"{run.points.shape[1]:,} draws, seed {estimate.seed}) and summarised by its "
+        f"{'median' if estimate.heavy_tailed else 'mean'}. The largest R-hat was {found['r_hat'].max():.3f} "
+        f"and the smallest bulk and tail effective sample sizes were {found['ess_bulk'].min():,.0f} and "
+        f"{found['ess_tail'].min():,.0f}, with {own}"
+        f"{'; these diagnostics are inadequate' if estimate.complaints else ''}."
+    )
+
+
+def methods_paragraph(comparison: Comparison) -> str:
+    """The analysis as a paper would describe it."""
+    schema, fits = comparison.data.schema, comparison.fits
+    kind = "logistic" if schema.outcome.event is not None else "multinomial logistic"
+    dropped = sum(schema.rows.dropped.values())
+    how = (
+        f"{DESCRIPTIONS[m]} ({fit.interval_label(comparison.level)} intervals)"
+        for m, fit in fits.items()
+    )
+    separation = "no" if comparison.separation.kind == "none" else comparison.separation.kind
+    said = [
+        f"We fitted the {kind} regression {schema.encoder.text} to {plural(schema.rows.used, 'row')}"
+        + (f", after excluding {dropped:,} ({listing(schema.rows.dropped)})" if dropped else "")
+        + (f", with the offset {schema.offset.strip('`')}" if schema.offset else "")
+        + f", by {listing(how)}.",
+        f"An exact check found {separation} separation.",
+    ]
+    if comparison.unavailable:
+        said.append(f"{listing(TITLES[m] for m in comparison.unavailable)} could not be applied.")
+    if fits.keys() & {"map", "posterior"}:
+        said.append(_prior_sentence(comparison))
+    libraries = ["SciPy"]
+    if posterior := fits.get("posterior"):
+        said.append(_sampling_sentence(posterior))
+        is_nuts = posterior.require_posterior("A sampler").chains.sampler == "nuts"
+        libraries += [*(["PyMC", "nutpie"] if is_nuts else []), "ArviZ"]
+    software = [
+        f"Python {platform.python_version()}",
+        *(f"{name} {version(name)}" for name in libraries),
+    ]
+    return " ".join([*said, f"We used bayes_logreg {__version__} with {listing(software)}."])

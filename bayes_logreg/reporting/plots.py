@@ -1,0 +1,317 @@
+"""Plots. Each returns a matplotlib figure and shows nothing by itself."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bayes_logreg.analysis.checks import Checks
+from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.analysis.curves import Sweep, predictors, surfaces, sweep
+from bayes_logreg.analysis.refits import WIDTH_LABELS
+from bayes_logreg.analysis.sensitivity import Sensitivity
+from bayes_logreg.analysis.steadiness import Steadiness
+from bayes_logreg.core.blocks import Array
+from bayes_logreg.core.simulate import draw_prior
+from bayes_logreg.display import percent
+from bayes_logreg.errors import Unavailable
+from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.model import Model
+from bayes_logreg.reporting.forest import draw_forest, forest_height
+from bayes_logreg.reporting.style import (
+    COLOURS,
+    DASHES,
+    INK,
+    MARKERS,
+    PRIOR,
+    finish,
+    new_figure,
+    panels,
+    short,
+)
+from bayes_logreg.results.coefficients import flat_draws
+from bayes_logreg.results.fit import Fit
+from bayes_logreg.results.prediction import predict_rows
+from bayes_logreg.tables.schema import Schema
+
+MOST_PANELS = 12
+
+__all__ = [
+    "calibration",
+    "chains",
+    "contours",
+    "curves",
+    "forest",
+    "overview",
+    "prior_posterior",
+    "steadiness",
+    "widening",
+]
+
+
+def _shown_classes(schema: Schema) -> list[int]:
+    return schema.outcome.shown_classes[:MOST_PANELS]
+
+
+def _draw_data(axes: Any, line: Sweep, schema: Schema, k: int) -> None:
+    size = 8 + 22 * np.sqrt(line.data_weights / line.data_weights.max())
+    opacity = float(np.clip(30 / len(size), 0.2, 0.8))
+    axes.scatter(line.data_x, line.data_rates[k], size, INK, alpha=opacity, linewidths=0, zorder=3)
+    outcome = schema.outcome
+    label = outcome.name if schema.rows.binomials else f"{outcome.name} = {outcome.classes[k]}"
+    axes.set(xlabel=short(line.name), ylabel=f"P({short(label, 28)})", ylim=(-0.04, 1.04))
+    if line.tick_labels and len(line.x) <= 30:
+        axes.set_xticks(
+            line.x, [short(name, 14) for name in line.tick_labels], rotation=45 * (len(line.x) > 5)
+        )
+
+
+def _method_legend(figure: Any, comparison: Comparison) -> None:
+    handles = [
+        Line2D(
+            [],
+            [],
+            color=COLOURS[m],
+            linestyle=DASHES[m],
+            marker=MARKERS[m],
+            markersize=5,
+            label=TITLES[m],
+        )
+        for m in comparison.fits
+    ]
+    figure.legend(
+        handles=handles, loc="outside lower center", ncols=4, frameon=False, handlelength=3
+    )
+
+
+def _draw_curves(all_axes: list[Any], comparison: Comparison, along: str | None) -> None:
+    schema, line = comparison.data.schema, sweep(comparison.data, along)
+    for axes, k in zip(all_axes, _shown_classes(schema), strict=True):
+        _draw_data(axes, line, schema, k)
+    for i, (method, fit) in enumerate(comparison.fits.items()):
+        predicted = predict_rows(fit.estimate, line.rows, comparison.level)
+        for axes, k in zip(all_axes, _shown_classes(schema), strict=True):
+            centre, lower, upper = predicted[:, k]
+            if line.tick_labels:
+                x = line.x + 0.09 * (i + 1)
+                axes.vlines(x, lower, upper, COLOURS[method], linewidth=1.2)
+                axes.plot(x, centre, MARKERS[method], color=COLOURS[method], markersize=5)
+                continue
+            axes.plot(line.x, centre, color=COLOURS[method], linestyle=DASHES[method], linewidth=2)
+            if method == "posterior":
+                axes.fill_between(
+                    line.x, lower, upper, color=COLOURS[method], alpha=0.15, linewidth=0
+                )
+    captions = ["Dots: the data"]
+    if "posterior" in comparison.fits and not line.tick_labels:
+        captions[0] += f". Band: {percent(comparison.level)} posterior"
+    if len(schema.variables) > 1:
+        captions.append("Other predictors at mean or reference")
+    all_axes[0].set_title("\n".join(captions), loc="left", fontsize=9)
+
+
+def curves(comparison: Comparison, along: str | None = None) -> Figure:
+    """The data with each method's curve and the posterior band, along one predictor.
+
+    An infinite MLE is drawn at its limits, with a gap where they are undetermined.
+    """
+    count = len(_shown_classes(comparison.data.schema))
+    figure, axes = panels(count, height=3.4)
+    figure.set_figwidth(max(6.5, figure.get_figwidth()))
+    _draw_curves(axes, comparison, along)
+    _method_legend(figure, comparison)
+    return finish(figure)
+
+
+def forest(comparison: Comparison) -> Figure:
+    """Odds ratios by method on a log axis. An arrow marks an infinite estimate or limit."""
+    figure = new_figure(7.5, forest_height(comparison))
+    draw_forest(figure.subplots(), comparison)
+    _method_legend(figure, comparison)
+    return finish(figure)
+
+
+def overview(comparison: Comparison, along: str | None = None) -> Figure:
+    """`curves` above `forest`, on one page."""
+    if not predictors(comparison.data):
+        return forest(comparison)
+    count = len(_shown_classes(comparison.data.schema))
+    down = -(-count // 3)
+    heights = [3.2 * down, forest_height(comparison) - 0.4]
+    figure = new_figure(7.5 if count < 3 else 9.5, sum(heights) + 0.4)
+    top, bottom = figure.subfigures(2, 1, height_ratios=heights)
+    _draw_curves(
+        [top.add_subplot(down, min(count, 3), i + 1) for i in range(count)], comparison, along
+    )
+    draw_forest(bottom.subplots(), comparison)
+    _method_legend(bottom, comparison)
+    return finish(figure)
+
+
+def _density(draws: Array) -> tuple[Array, Array]:
+    """ArviZ's density estimate, without the farthest draws, which would flatten it."""
+    from arviz_stats.base import array_stats
+
+    low, high = np.quantile(draws, [0.0005, 0.9995])
+    width = high - low or 1
+    x, density, _ = array_stats.kde((draws[(draws >= low) & (draws <= high)] - low) / width)
+    return low + width * x, density / width
+
+
+def _title_panels(figure: Figure, title: str, total: int) -> None:
+    figure.suptitle(
+        title + (f" (first {MOST_PANELS} of {total})" if total > MOST_PANELS else ""), fontsize=11
+    )
+
+
+def prior_posterior(fit: Fit) -> Figure:
+    """Each slope's prior against its posterior."""
+    estimate, problem = fit.require_posterior("This plot"), fit.require_data("This plot").problem
+    slopes = np.flatnonzero(fit.schema.slopes if fit.schema.slopes.any() else ~fit.schema.slopes)
+    flat = np.tile(problem.priors.flat, problem.shape.contrasts)
+    prior = draw_prior(problem, 20_000, np.random.default_rng(0))
+    prior = prior[:, : len(flat)] @ problem.to_user[slopes[:MOST_PANELS]].T
+    figure, all_axes = panels(prior.shape[1])
+    for axes, j, before in zip(all_axes, slopes, prior.T, strict=False):
+        x, density = _density(flat_draws(estimate)[:, j])
+        axes.fill_between(x, density, color=COLOURS["posterior"], alpha=0.5, linewidth=0)
+        if not flat[j]:
+            low, high = np.quantile(before, [0.02, 0.98])
+            edges = np.linspace(min(low, x[0]), max(high, x[-1]), 31)
+            heights = np.histogram(before, edges)[0] / len(before) / np.diff(edges)
+            smooth = np.convolve(np.pad(heights, 1, mode="edge"), [0.25, 0.5, 0.25], "valid")
+            axes.plot((edges[1:] + edges[:-1]) / 2, smooth, color=PRIOR, linewidth=2)
+        axes.set(
+            xlabel=short(fit.schema.terms[j], 28) + " (flat prior)" * bool(flat[j]),
+            yticks=[],
+            ylim=(0, None),
+        )
+    _title_panels(figure, "Prior (grey line) and posterior (blue), in log odds", len(slopes))
+    return finish(figure)
+
+
+def widening(result: Sensitivity | Steadiness) -> Figure:
+    """Each slope's posterior estimate and interval as the prior widens."""
+    table = result.refits if isinstance(result, Sensitivity) else result.widening
+    if table.empty:
+        raise Unavailable("This plot needs the posterior; include it in the methods.")
+    terms = table.index.unique("term")
+    figure, all_axes = panels(min(len(terms), MOST_PANELS))
+    for axes, term in zip(all_axes, terms, strict=False):
+        rows, x = table.loc[term], range(len(WIDTH_LABELS))
+        axes.axhline(0, color=PRIOR, linewidth=1)
+        axes.vlines(x, rows["lower"], rows["upper"], COLOURS["posterior"])
+        axes.plot(x, rows["estimate"], "o-", color=COLOURS["posterior"])
+        axes.set_xticks(x, rows.index)
+        axes.set_title(short(term, 28), fontsize=10)
+    _title_panels(figure, "Posterior log odds ratio as the prior widens", len(terms))
+    return finish(figure)
+
+
+def contours(model: Model, epochs: int = 2000) -> Figure:
+    """For two coefficients: likelihood, prior and posterior, with the path of gradient descent.
+
+    On separated data the likelihood is a ridge with no summit.
+    """
+    terms = model.data.schema.terms
+    walked = len(terms) == 2 and not model.data.problem.groups
+    path = (
+        model.descend(per_row=model.data.problem.rows <= 50, epochs=epochs).to_numpy()
+        if walked
+        else np.empty((0, 2))
+    )
+    found = surfaces(model.data, path)
+    figure, all_axes = panels(3, height=3.2, sharex=True, sharey=True)
+    colours = [COLOURS["mle"], PRIOR, COLOURS["posterior"]]
+    levels = [0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95]
+    for axes, (name, height), colour in zip(
+        all_axes, found.log_densities.items(), colours, strict=True
+    ):
+        for level in levels:
+            axes.contourf(
+                found.second, found.first, np.exp(height.T), [level, 2], colors=[colour], alpha=0.16
+            )
+        axes.set(
+            title=name,
+            xlabel=short(terms[1]),
+            xlim=found.second[[0, -1]],
+            ylim=found.first[[0, -1]],
+        )
+    all_axes[0].set_ylabel(short(terms[0]))
+    all_axes[0].plot(
+        *np.vstack([[0, 0], path]).T[::-1], color=INK, label=f"descent, {epochs:,} epochs"
+    )
+    all_axes[0].plot(*path[-1, ::-1], "o", color=INK, markersize=4)
+    all_axes[2].plot(
+        *found.mode[::-1],
+        MARKERS["map"],
+        color=COLOURS["map"],
+        markeredgecolor="white",
+        markersize=9,
+        label="MAP",
+    )
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return finish(figure)
+
+
+def steadiness(result: Steadiness, along: str | None = None) -> Figure:
+    """The fan of curves refitted after one observation is dropped or flipped, by method."""
+    schema, line = result.comparison.data.schema, sweep(result.comparison.data, along)
+    k = len(schema.outcome.classes) - 1
+    figure, all_axes = panels(len(result.after), across=2, height=2.7, sharex=True, sharey=True)
+    figure.set_figwidth(max(figure.get_figwidth(), 7.5))
+    for axes, (method, refits) in zip(all_axes, result.after.items(), strict=True):
+        _draw_data(axes, line, schema, k)
+        fan = [predict_rows(m.estimate, line.rows, None)[0, k] for m in refits if m]
+        if fan:
+            opacity = float(np.clip(8 / len(fan), 0.1, 0.6))
+            axes.plot(line.x, np.transpose(fan), color=COLOURS[method], alpha=opacity, linewidth=1)
+        axes.plot(
+            line.x, predict_rows(result.before[method].estimate, line.rows, None)[0, k], color=INK
+        )
+        axes.set_title(TITLES[method], fontsize=10)
+        axes.label_outer()
+    figure.suptitle("All the data (black), and with one observation changed", fontsize=11)
+    return finish(figure)
+
+
+def calibration(checks: Checks) -> Figure:
+    """Observed rates against held-out predictions. Bars show where 95% of rates should fall."""
+    from scipy.stats import binom
+
+    by_class = list(checks.calibration.groupby("class", sort=False))[:MOST_PANELS]
+    figure, all_axes = panels(len(by_class), height=3.6)
+    method = checks.fit.method
+    for axes, (label, bands) in zip(all_axes, by_class, strict=True):
+        size = np.ceil(bands["count"])
+        lower, upper = binom.interval(0.95, size, bands["predicted"].clip(0, 1)) / size.to_numpy()
+        axes.plot([0, 1], [0, 1], color=PRIOR, linewidth=1)
+        axes.vlines(bands["predicted"], lower, upper, PRIOR, linewidth=4, alpha=0.4)
+        axes.plot(bands["predicted"], bands["observed"], MARKERS[method], color=COLOURS[method])
+        axes.set(xlabel="held-out prediction", ylabel="observed rate")
+        axes.set_title(short(label) if len(by_class) > 1 else "", fontsize=10)
+    figure.suptitle("Calibration (bars: 95% range if calibrated)", fontsize=11)
+    return finish(figure)
+
+
+def chains(fit: Fit, most: int = 6) -> Figure:
+    """Each chain's trace and density, for the `most` terms that mixed worst."""
+    estimate, summary = fit.require_posterior("This plot"), fit.summary()
+    shown = np.sort(np.argsort(summary["ess_bulk"].to_numpy())[:most])
+    figure = new_figure(8, 1.15 * len(shown) + 0.8)
+    grid = figure.subplots(len(shown), 2, squeeze=False, sharey="row", width_ratios=[5, 1])
+    shades = ["#003F63", "#0072B2", "#56B4E9", "#777777"]
+    for (trace, side), j in zip(grid, shown, strict=True):
+        for c, draws in enumerate(estimate.reported[:8, :, j]):
+            trace.plot(draws, color=shades[c % 4], linewidth=0.4, alpha=0.6)
+            if np.ptp(draws) > 0:
+                side.plot(*_density(draws)[::-1], color=shades[c % 4], linewidth=1)
+        row = summary.iloc[j]
+        title = f"{short(str(summary.index[j]))}: R-hat {row.r_hat:.3f}, ESS {row.ess_bulk:,.0f}"
+        trace.set_title(title, loc="left", fontsize=9)
+        trace.yaxis.set_major_locator(ticker.MaxNLocator(3))
+        side.set_xticks([])
+    grid[-1, 0].set_xlabel("draw")
+    return finish(figure)
