@@ -1,7 +1,6 @@
 """Tools for the analyses that fit a problem many times."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,7 +33,7 @@ def run_all[T](
     results = []
     with (
         progress.task(label, len(jobs)) as report,
-        single_threaded_blas() if workers else nullcontext(),
+        single_threaded_blas,
     ):
         runner = Parallel(
             workers, prefer="threads", return_as="list" if configured else "generator"

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from functools import cache
+from contextlib import ContextDecorator
+from functools import cached_property
+from threading import Lock
 from typing import Any
 
+import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be limited)
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
@@ -15,14 +17,34 @@ type Array = NDArray[Any]
 BLOCK_CELLS = 2**18
 
 
-@cache
-def _thread_controller() -> ThreadpoolController:
-    return ThreadpoolController()
+class _SingleThreadedBlas(ContextDecorator):
+    """Keep BLAS to one thread while any of our threads is inside.
+
+    On small matrices its threads cost far more than they save, and large ones are shared out
+    by `map_blocks`. It also makes results independent of the number of cores.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = Lock(), 0
+
+    @cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._controller.limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
-    """Keep BLAS from starting threads of its own inside ours."""
-    return _thread_controller().limit(limits=1, user_api="blas")
+single_threaded_blas = _SingleThreadedBlas()
 
 
 def cores() -> int:
@@ -46,7 +68,7 @@ def map_blocks[T](work: Callable[[slice], T], rows: int, width: int) -> Iterator
         return
     pool = ThreadPoolExecutor(cores())
     try:
-        with single_threaded_blas():
+        with single_threaded_blas:
             yield from pool.map(work, blocks)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array, map_blocks
+from bayes_logreg.core.blocks import Array, map_blocks, single_threaded_blas
 from bayes_logreg.core.cone import Cone, essential_faces, split_space, strict_faces, unit_rows
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.optimise import Optimum, minimise
@@ -75,6 +75,7 @@ def find_separation(problem: Problem) -> Separation:
     return Separation(kind, cone.limits(problem.to_user), len(set(row[strict])), cone, ruled_out)
 
 
+@single_threaded_blas
 def analyse(problem: Problem, fit: Optimum | None = None) -> Separation:
     """The verdict, skipping the linear programme when a `trial_fit` proves overlap."""
     problem = replace(problem, groups=())

@@ -33,7 +33,8 @@ from bayes_logreg.estimators import profile
 from bayes_logreg.estimators.estimate import PointEstimate, not_converged, refuse_groups
 
 LOOSE_ROW = 2.0  # a row whose log odds have more variance than this may make another optimum
-SEARCH_WORK = 3e8  # rows x terms^2 x suspect rows
+LOOSE_ROW_AT_LIMIT = 8.0
+SEARCH_WORK = 2e7  # rows x terms^2 x loose rows tried
 
 
 @dataclass
@@ -70,31 +71,42 @@ def _variances(problem: Problem, root: Array, rows: slice) -> Array:
     return np.einsum("ji,ji->i", whitened, whitened)
 
 
-def _loose_rows(problem: Problem, at: Optimum) -> Array:
-    """The rows most able to make another optimum, as many as there is time to try."""
-    parts = map_blocks(partial(_variances, problem, at.root), problem.rows, len(at.point))
+def _other_starts(
+    objective: FirthObjective, point: Array, held: Array | None = None
+) -> list[Array]:
+    """Starts that may lead to another optimum; none if every row's log odds are well pinned down.
+
+    They are flatter, steeper, and with each loosest row held or let go. All keep `held . coef`
+    as it is.
+    """
+    problem = objective.problem
+    root = inverse_root(objective.curvature(point))
+    parts = map_blocks(partial(_variances, problem, root), problem.rows, len(point))
     variance = np.concatenate(list(parts))
-    loose = np.flatnonzero(variance > LOOSE_ROW)
-    most = int(np.clip(SEARCH_WORK / (problem.rows * len(at.point) ** 2 * 20), 1, 4))
-    return loose[np.argsort(-variance[loose])][:most]
+    affordable = int(min(SEARCH_WORK / (problem.rows * len(point) ** 2), 4))
+    if held is None:
+        affordable = max(affordable, 1)
+    elif problem.rows * len(point) ** 3 > SEARCH_WORK / 10:  # each of 2 x terms limits asks
+        return []
+    loose = np.flatnonzero(variance > (LOOSE_ROW if held is None else LOOSE_ROW_AT_LIMIT))
+    if not len(loose):
+        return []
 
-
-def _other_starts(problem: Problem, at: Optimum, rows: Array) -> list[Array]:
-    """Starts that are flatter, steeper, and that let go of or hold on to each loose row."""
-    null = null_point(problem)
-    starts = [null, 2.5 * at.point - 1.5 * null]
-    eta = problem.linear_predictor(at.point)[0]
-    for row in rows:
-        x, held = (
-            problem.design[row],
-            logit((problem.counts[1, row] + 0.5) / (problem.trials[row] + 1)),
-        )
-        if abs(eta[row]) > 3:
-            starts.append(
-                at.point + at.covariance @ x * (held - eta[row]) / (x @ at.covariance @ x)
-            )
-        elif problem.rows > 1:
+    covariance, null = root @ root.T, null_point(problem)
+    starts = [null, 2.5 * point - 1.5 * null]
+    if held is not None:
+        along = covariance @ held / (held @ covariance @ held)
+        starts = [null, *(start + along * (held @ (point - start)) for start in starts)]
+        covariance = covariance - np.outer(along, held @ covariance)
+    eta = problem.linear_predictor(point)[0]
+    for row in loose[np.argsort(-variance[loose])][:affordable]:
+        x = problem.design[row]
+        own = logit((problem.counts[1, row] + 0.5) / (problem.trials[row] + 1))
+        if abs(eta[row]) < 3 and held is None and problem.rows > 1:
             starts.append(gentle_fit(problem.take(np.arange(problem.rows) != row)).point)
+        elif x @ covariance @ x > LOOSE_ROW:
+            target = own if abs(eta[row]) > 3 else np.copysign(6, own)
+            starts.append(point + covariance @ x * (target - eta[row]) / (x @ covariance @ x))
     return starts
 
 
@@ -127,12 +139,11 @@ def fit(problem: Problem) -> PointEstimate:
         first = minimise(objective, gentle_fit(problem).point)
 
     optima = [first] if first.converged else []
-    if len(loose := _loose_rows(problem, first)) or not optima:
-        for start in _other_starts(problem, first, loose):
-            found = minimise(objective, start, rounds=30)
-            gaps = [found.point - known.point for known in optima]
-            if found.converged and all(gap @ found.curvature @ gap > 1e-4 for gap in gaps):
-                optima.append(found)
+    for start in _other_starts(objective, first.point):
+        found = minimise(objective, start, rounds=30)
+        gaps = [found.point - known.point for known in optima]
+        if found.converged and all(gap @ found.curvature @ gap > 1e-4 for gap in gaps):
+            optima.append(found)
     if not optima:
         raise not_converged("Firth")
 
@@ -141,7 +152,13 @@ def fit(problem: Problem) -> PointEstimate:
     return PointEstimate(
         best.point,
         best.covariance,
-        profile=partial(profile.intervals, problem, objective, optima),
+        profile=partial(
+            profile.intervals,
+            problem,
+            objective,
+            optima,
+            restarts=partial(_other_starts, objective),
+        ),
         deciding_row=_deciding_row(problem, *optima[:2]) if len(optima) > 1 else None,
         optima=len(optima),
     )

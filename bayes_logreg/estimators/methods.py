@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
+from bayes_logreg.core.blocks import single_threaded_blas
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import InputError, unknown
 from bayes_logreg.estimators import firth, mle, posterior
@@ -38,6 +39,7 @@ def check_methods(methods: str | Iterable[str]) -> list[str]:
     return names
 
 
+@single_threaded_blas
 def estimate(problem: Problem, method: str, sampling: Sampling) -> Estimate:
     """Fit a problem by one method."""
     if method == "posterior":

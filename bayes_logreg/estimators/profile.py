@@ -4,11 +4,11 @@ Fix `functional . coef` at a value and minimise over everything else. A limit is
 minimum has risen by z^2 / 2 above the best fit, z being the Normal quantile of the level.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, special
+from scipy import linalg, special
 
 from bayes_logreg import progress
 from bayes_logreg.core.blocks import Array
@@ -22,8 +22,14 @@ SLOW_WORK = 2e9  # rows x coefficients^2 x (coefficients + 100): a few seconds o
 WALD_AGREEMENT = 0.02  # standard errors
 
 
-class _NoConvergence(Exception):
-    """The search for a limit failed."""
+# Given the point at a limit and its functional: other points with that limit to search from.
+type Restarts = Callable[[Array, Array], list[Array]]
+
+
+class Found(NamedTuple):
+    point: Array
+    value: float
+    converged: bool
 
 
 def critical_value(level: float) -> float:
@@ -31,15 +37,14 @@ def critical_value(level: float) -> float:
     return float(-special.ndtri((1 - level) / 2))
 
 
-def _walk(objective: Objective, at: Optimum, functional: Array, height: float) -> float | None:
-    """Step toward the upper limit using the curvature at the optimum; None if that is too poor.
+def _walk(objective: Objective, at: Optimum, functional: Array, height: float) -> Array | None:
+    """Step to the upper limit's point using the curvature at the optimum; None if that is too poor.
 
     This is the iteration of Venzon and Moolgavkar (1988). Errors in the other coefficients
     reach the limit only squared, so three or four steps are usually enough.
     """
     heading = functional @ at.root
-    se = np.linalg.norm(heading)
-    heading /= se
+    heading /= np.linalg.norm(heading)
     rise = height - at.value
     z = heading * np.sqrt(2 * rise)
     previous = np.inf
@@ -55,62 +60,90 @@ def _walk(objective: Objective, at: Optimum, functional: Array, height: float) -
         # The root of the rise is nearly linear in the coefficient, so take Newton's step on it.
         forward = 2 * (np.sqrt(rise * reached) - reached) / slope
         if slack < 2e-5 and abs(forward) < 1e-3:
-            return float(functional @ at.point + se * (z @ heading + forward))
+            return at.point + at.root @ (z + forward * heading - sideways)
         z = z * (1 + forward / (z @ heading)) - sideways
         previous = slack
     return None
 
 
+def _lowest_on_plane(objective: Objective, functional: Array, value: float, guess: Array) -> Found:
+    """Minimise with `functional . coef` held at a value."""
+    others = linalg.null_space(functional[None])
+    origin = functional * value / (functional @ functional)
+    best = minimise(
+        Restricted(objective, origin, others), guess @ others, precision=1e-4, rounds=30
+    )
+    return Found(origin + others @ best.point, best.value, best.converged)
+
+
 def _search(
     objective: Objective, start: Array, functional: Array, stride: float, height: float
+) -> Array | None:
+    """The point at the upper limit, from a start below `height`. Slow, but it needs no luck.
+
+    Every trial continues from the farthest point known to be inside, so that the search follows
+    one valley of the objective. None if it does not converge.
+    """
+    inside, trend = start, functional / (functional @ functional)
+    low, low_excess = functional @ start, objective(start)[0] - height
+    high = high_excess = np.inf
+    for trial in range(150):
+        if np.isinf(high):
+            value, stride = low + stride, 2 * stride
+        elif high - low < 1e-9 * stride:  # the point outside was in another valley
+            value, high, stride = high, np.inf, stride / 8
+        else:  # interpolate, with every third step a bisection so that both ends move
+            share = low_excess / (low_excess - high_excess) if trial % 3 else 0.5
+            value = low + (high - low) * np.clip(share, 0.001, 0.999)
+        found = _lowest_on_plane(objective, functional, value, inside + trend * (value - low))
+        if abs(found.value - height) < 1e-6 and found.converged:
+            return found.point
+        if found.value < height:
+            trend = (found.point - inside) / (value - low) if value - low > 1e-4 * stride else trend
+            inside, low, low_excess = found.point, value, found.value - height
+        else:
+            high, high_excess = value, np.nan_to_num(found.value - height, nan=1e9, posinf=1e9)
+    return None
+
+
+def _upper_limit(
+    objective: Objective, at: Optimum, functional: Array, height: float, restarts: Restarts | None
 ) -> float:
-    """The upper limit by bracketing, from a start below `height`. Slower, but it needs no luck."""
-    others = linalg.null_space(functional[None])
-    heading = functional / (functional @ functional)
-    origin = functional @ start
-    solved = {origin: start}
-
-    @cache
-    def excess(value: float) -> float:
-        nearest, *rest = sorted(solved, key=lambda known: abs(known - value))
-        guesses = [solved[nearest], start]
-        if rest:
-            trend = (solved[nearest] - solved[rest[0]]) / (nearest - rest[0])
-            guesses.append(solved[nearest] + trend * (value - nearest))
-        plane = Restricted(objective, heading * value, others)
-        guess = min((guess @ others for guess in guesses), key=lambda guess: plane(guess)[0])
-        best = minimise(plane, guess, precision=1e-4)
-        if not best.converged and best.value > height:
-            raise _NoConvergence
-        solved[value] = plane.origin + others @ best.point
-        return best.value - height
-
-    low = origin
-    try:
-        for _ in range(80):
-            if excess(low + stride) > 0:
-                limit = optimize.brentq(excess, low, low + stride, xtol=1e-9 * stride, rtol=1e-8)
-                return limit if abs(excess(limit)) < 1e-3 else np.nan
-            low, stride = low + stride, 2 * stride
-    except (_NoConvergence, ValueError):
-        pass
+    """Follow the valley of one optimum; then, for as long as `restarts` find a lower one, that."""
+    se = np.linalg.norm(functional @ at.root)
+    end = _walk(objective, at, functional, height)
+    if end is None:
+        end = _search(objective, at.point, functional, se, height)
+    for _ in range(10):
+        if end is None:
+            break
+        value = float(functional @ end)
+        guesses = restarts(end, functional) if restarts else []
+        found = [_lowest_on_plane(objective, functional, value, guess) for guess in guesses]
+        lowest = min(found, key=lambda each: each.value, default=None)
+        if lowest is None or lowest.value > height - 1e-3:
+            return value
+        end = _search(objective, lowest.point, functional, se / 2, height)
     return np.nan
 
 
-def _limits(objective: Objective, optima: Sequence[Optimum], functional: Array, z: float) -> Array:
+def _limits(
+    objective: Objective,
+    optima: Sequence[Optimum],
+    functional: Array,
+    z: float,
+    restarts: Restarts | None,
+) -> list[float]:
     """Both limits. With several optima inside the interval, it spans them all."""
     height = optima[0].value + z**2 / 2
-
-    def upper(at: Optimum, heading: Array) -> float:
-        quick = _walk(objective, at, heading, height)
-        if quick is not None:
-            return quick
-        return _search(objective, at.point, heading, np.linalg.norm(heading @ at.root), height)
-
     inside = [at for at in optima if at.value < height]
-    return np.array(
-        [sign * np.max([upper(at, sign * functional) for at in inside]) for sign in (-1, 1)]
-    )
+    return [
+        sign
+        * np.max(
+            [_upper_limit(objective, at, sign * functional, height, restarts) for at in inside]
+        )
+        for sign in (-1, 1)
+    ]
 
 
 def _wald_agrees(
@@ -135,7 +168,12 @@ def _wald_agrees(
 
 
 def _finite_intervals(
-    problem: Problem, objective: Objective, optima: Sequence[Optimum], functionals: Array, z: float
+    problem: Problem,
+    objective: Objective,
+    optima: Sequence[Optimum],
+    functionals: Array,
+    z: float,
+    restarts: Restarts | None = None,
 ) -> Intervals:
     best = optima[0]
     margin = z * np.linalg.norm(functionals @ best.root, axis=1)
@@ -143,16 +181,22 @@ def _finite_intervals(
     wald = _wald_agrees(objective, problem, best, functionals, z) & (len(optima) == 1)
     with progress.task("Profile intervals", len(functionals)) as report:
         for j in np.flatnonzero(~wald):
-            limits[j] = _limits(objective, optima, functionals[j], z)
+            limits[j] = _limits(objective, optima, functionals[j], z, restarts)
             report(j + 1)
     return Intervals(limits[:, 0], limits[:, 1], ["Wald" if used else "profile" for used in wald])
 
 
 def intervals(
-    problem: Problem, objective: Objective, optima: Sequence[Optimum], level: float
+    problem: Problem,
+    objective: Objective,
+    optima: Sequence[Optimum],
+    level: float,
+    restarts: Restarts | None = None,
 ) -> Intervals:
     """Intervals for every coefficient of a finite estimate. The best optimum comes first."""
-    return _finite_intervals(problem, objective, optima, problem.to_user, critical_value(level))
+    return _finite_intervals(
+        problem, objective, optima, problem.to_user, critical_value(level), restarts
+    )
 
 
 def limit_intervals(
@@ -184,7 +228,8 @@ def limit_intervals(
         for j in np.flatnonzero(np.isinf(separation.limits)):
             inward = -np.sign(separation.limits[j]) * problem.to_user[j]
             stride = max(abs(inward @ (start - point)) / 2, 1e-3 * np.linalg.norm(inward))
-            limit = _search(objective, start, inward, stride, height)
+            end = _search(objective, start, inward, stride, height)
+            limit = np.nan if end is None else inward @ end
             if separation.limits[j] > 0:
                 lower[j] = -limit
             else:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_logreg.core.blocks import Array
+from bayes_logreg.core.blocks import Array, single_threaded_blas
 from bayes_logreg.errors import InputError, Unavailable, unknown
 from bayes_logreg.estimators.estimate import Estimate, Intervals, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
@@ -46,6 +46,7 @@ def estimates(estimate: Estimate, schema: Schema) -> tuple[Array, Array]:
     return coef, se
 
 
+@single_threaded_blas
 def intervals(estimate: Estimate, schema: Schema, method: str, level: float) -> Intervals:
     """The method's own kind of interval."""
     if isinstance(estimate, PosteriorEstimate):

@@ -7,7 +7,7 @@ import nutpie
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from bayes_logreg import progress
-from bayes_logreg.core.blocks import Array, cores, single_threaded_blas
+from bayes_logreg.core.blocks import Array, cores
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import Unavailable
 from bayes_logreg.sampling import native
@@ -70,7 +70,7 @@ def sample(
 ) -> Chains:
     """Run the chains. The same seed gives the same draws on any number of cores."""
     model = compiled_model(problem, whitening)
-    with single_threaded_blas(), progress.task("Sampling", chains * (tune + draws)) as report:
+    with progress.task("Sampling", chains * (tune + draws)) as report:
         sampler = nutpie.sample(
             model,
             draws=draws,
