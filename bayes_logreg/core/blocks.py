@@ -1,5 +1,6 @@
 """Work through long arrays in cache-sized blocks, on all cores."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -62,10 +63,12 @@ def map_blocks[T](work: Callable[[slice], T], rows: int, width: int) -> Iterator
 
     The blocks depend on the shape alone, so sums come out the same on any number of cores.
     """
-    blocks = slices(rows, max(BLOCK_CELLS // width, 16))
-    if len(blocks) == 1:
-        yield work(blocks[0])
+    size = max(BLOCK_CELLS // width, 16)
+    if rows <= size:
+        yield work(slice(0, size))
         return
+    count = 2 * math.ceil(rows / size / 2)  # equal blocks in pairs leave no core waiting long
+    blocks = slices(rows, math.ceil(rows / count))
     pool = ThreadPoolExecutor(cores())
     try:
         with single_threaded_blas:

@@ -58,15 +58,20 @@ def _log_add_exp(larger: Array, gap: Array) -> Array:
     return larger
 
 
-def row_losses(eta: Array, counts: Array, trials: Array) -> Array:
+def log_normaliser(eta: Array) -> Array:
+    """(..., rows): log(1 + exp(eta)), the exponentials summed over the classes."""
+    first = eta[..., 0, :]
+    total = _log_add_exp(np.maximum(first, np.zeros(first.shape[-1], first.dtype)), first)
+    for k in range(1, eta.shape[-2]):
+        total = _log_add_exp(np.maximum(total, eta[..., k, :]), total - eta[..., k, :])
+    return total
+
+
+def row_losses(eta: Array, counts: Array, trials: Array, normaliser: Array | None = None) -> Array:
     """(..., rows): each row's NLL, without the constant that counts orderings."""
-    first, *others = by_class = [eta[..., k, :] for k in range(eta.shape[-2])]
-    losses = _log_add_exp(np.maximum(first, np.zeros_like(trials)), first)
-    for other in others:
-        losses = _log_add_exp(np.maximum(losses, other), losses - other)
-    losses *= trials
-    for log_odds, seen in zip(by_class, counts[1:], strict=True):
-        losses -= seen * log_odds
+    losses = trials * (log_normaliser(eta) if normaliser is None else normaliser)
+    for k, seen in enumerate(counts[1:]):
+        losses -= seen * eta[..., k, :]
     return losses
 
 
@@ -75,9 +80,12 @@ def log_orderings(counts: Array) -> Array:
     return special.gammaln(counts.sum(axis=0) + 1) - special.gammaln(counts + 1).sum(axis=0)
 
 
-def residuals(eta: Array, counts: Array, trials: Array) -> Array:
-    """Expected minus observed counts: the derivative of the NLL in eta."""
-    return trials * probabilities(eta)[..., 1:, :] - counts[1:]
+def residuals(eta: Array, counts: Array, trials: Array, normaliser: Array | None = None) -> Array:
+    """(contrasts, rows) expected minus observed counts: the derivative of the NLL in eta."""
+    return (
+        trials * np.exp(eta - (log_normaliser(eta) if normaliser is None else normaliser))
+        - counts[1:]
+    )
 
 
 def weights(chances: Array, trials: Array, j: int = 0, k: int = 0) -> Array:
@@ -85,7 +93,7 @@ def weights(chances: Array, trials: Array, j: int = 0, k: int = 0) -> Array:
     if j != k:
         return -trials * chances[j + 1] * chances[k + 1]
     # Adding up the other classes keeps the precision that 1 - p would lose.
-    rest = chances[: j + 1].sum(axis=0) + chances[j + 2 :].sum(axis=0)
+    rest = sum((chances[i] for i in range(1, len(chances)) if i != j + 1), start=chances[0])
     return trials * chances[j + 1] * rest
 
 
@@ -107,12 +115,12 @@ class NegativeLogLikelihood:
 
         def on(rows: slice) -> tuple[float, Array]:
             eta = problem.linear_predictor(point, rows)
-            observed = problem.counts[:, rows], problem.trials[rows]
+            observed = problem.counts[:, rows], problem.trials[rows], log_normaliser(eta)
             gradient = residuals(eta, *observed) @ problem.design[rows]
             return row_losses(eta, *observed).sum(), gradient.ravel()
 
-        values, gradients = zip(*map_blocks(on, problem.rows, width=12), strict=True)
-        return sum(values), sum(gradients)
+        values, gradients = zip(*map_blocks(on, problem.rows, width=8), strict=True)
+        return sum(values), sum(gradients[1:], start=gradients[0])
 
     def curvature(self, point: Array) -> Array:
         """The Hessian, which is also the Fisher information."""
@@ -126,7 +134,7 @@ class NegativeLogLikelihood:
                 hessian[j, :, k] = hessian[k, :, j] = weighted_gram(problem.design[rows], weight)
             return hessian.reshape(shape.coefficients, -1)
 
-        return sum(map_blocks(on, problem.rows, min(shape.terms, 64)), start=np.zeros(()))
+        return sum(map_blocks(on, problem.rows, min(shape.terms, 128) // 2 + 1), start=np.zeros(()))
 
     def at_each(self, points: Array) -> Array:
         """The value alone, at each of several points."""

@@ -107,6 +107,8 @@ def _descend(
         nonlocal best
         point = start + axes @ z
         here, slope = objective(point) if z.any() else (value, gradient)
+        if not np.isfinite(here + slope.sum()):  # far too long a step, so make scipy shorten it
+            return 1e10, np.zeros_like(z)
         if here < best[1]:
             best = point, here, slope
         return (here - value) / distance**2, slope @ axes / distance**2
@@ -142,7 +144,7 @@ def minimise(
         distance = np.linalg.norm(gradient @ root)
         step = -root @ (gradient @ root)
         # A sum over many rows is rounded more coarsely; the last Newton step makes up for it.
-        tolerance = precision * np.clip(np.sqrt(abs(value)) / 10, 1, 1000)
+        tolerance = max(precision, min(1e-7 * abs(value) ** 0.5, 1e-3))
         if distance < tolerance and curvature is not guess:
             return Optimum(point + step, value, curvature, root, step, converged=True)
         if not remaining or not np.isfinite(distance):

@@ -104,7 +104,7 @@ class Priors:
         """The derivative of `to_standard`, both sides flattened."""
         by_term = np.diag(1 / self.scale)
         by_term[0] += self.anchor / self.scale[0]
-        return np.kron(self._unmixing, by_term)
+        return np.kron(self._unmixing, by_term) if self.contrasts > 1 else by_term
 
     def log_density(self, coef: Array, spread: Array | float = 1.0) -> Array:
         """(..., terms) log densities. `spread` is the learned scale, one for each draw."""
@@ -115,22 +115,32 @@ class Priors:
             self.flat, 0, standard_log_density(squared, self.df, self.contrasts) - volume
         )
 
-    def _pull(self, standard: Array) -> Array:
-        """-d log density / dz = pull * z. It is 1 for a Normal, and fades in a t's tails."""
-        squared = (standard**2).sum(axis=0)
-        return ~self.flat * (1 + self.contrasts / self.df) / (1 + squared / self.df)
+    @cached_property
+    def _origin(self) -> Array:
+        return self.to_standard(np.zeros((self.contrasts, len(self.scale))))
+
+    def _standard_and_pull(self, point: Array) -> tuple[Array, Array, Array]:
+        """z, each term's squared length of it, and the pull in -d log density / dz = pull * z.
+
+        The pull is 1 for a Normal, and fades in a t's tails.
+        """
+        standard = self._origin + (self.jacobian @ point).reshape(self.contrasts, -1)
+        squared = (standard * standard).sum(axis=0) * ~self.flat
+        return (
+            standard,
+            squared,
+            ~self.flat * (1 + self.contrasts / self.df) / (1 + squared / self.df),
+        )
 
     def penalty(self, point: Array) -> tuple[float, Array]:
-        """The negative log density and its gradient, at flattened coefficients."""
-        coef = point.reshape(self.contrasts, -1)
-        standard = self.to_standard(coef)
-        gradient = (self._pull(standard) * standard).ravel() @ self.jacobian
-        return -self.log_density(coef).sum(), gradient
+        """The negative log density, up to a constant, and its gradient at flattened coefficients."""
+        standard, squared, pull = self._standard_and_pull(point)
+        value = -standard_log_density(squared, self.df, self.contrasts).sum()
+        return value, (pull * standard).ravel() @ self.jacobian
 
     def curvature(self, point: Array, convex: bool = False) -> Array:
         """The Hessian of `penalty`; with `convex`, without the part that a t's tails subtract."""
-        standard = self.to_standard(point.reshape(self.contrasts, -1))
-        pull = self._pull(standard)
+        standard, _, pull = self._standard_and_pull(point)
         hessian = (self.jacobian.T * np.tile(pull, self.contrasts)) @ self.jacobian
         if convex or np.isinf(self.df).all():
             return hessian

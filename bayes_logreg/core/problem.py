@@ -82,7 +82,7 @@ class Problem:
     @cached_property
     def to_user(self) -> Array:
         """User's coefficients = to_user @ working coefficients, both flattened."""
-        return np.kron(np.eye(self.shape.contrasts), self.scaling.to_user)
+        return self.scaling.for_contrasts(self.shape.contrasts)
 
     @property
     def spread_priors(self) -> list[GroupPrior | LearnedScale]:

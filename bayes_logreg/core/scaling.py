@@ -33,6 +33,10 @@ class Scaling:
         matrix[0] -= self.centre / self.scale
         return matrix
 
+    def for_contrasts(self, contrasts: int) -> Array:
+        """`to_user` for the flattened coefficients of several classes."""
+        return np.kron(np.eye(contrasts), self.to_user) if contrasts > 1 else self.to_user
+
     @property
     def constant(self) -> Array:
         """Which columns, other than the intercept, never vary."""

@@ -7,6 +7,7 @@ it holds more than the origin, the likelihood rises for ever along it and has no
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
 from bayes_logreg.core.blocks import Array, map_blocks, single_threaded_blas
 from bayes_logreg.core.cone import Cone, essential_faces, split_space, strict_faces, unit_rows
@@ -30,17 +31,21 @@ class Separation:
     ruled_out: Array | None = None  # (classes, rows): probabilities that go to zero
 
 
+def well_conditioned(problem: Problem, information: Array) -> bool:
+    """Whether the data clearly inform every direction, which also rules out collinearity."""
+    floor = 1e-9 * max(np.trace(information), problem.trials.mean())
+    return not linalg.lapack.dpotrf(information - floor * np.eye(len(information)))[1]
+
+
 def proves_overlap(problem: Problem, fit: Optimum) -> bool:
     """Whether an NLL fit shows that nothing is separated or collinear.
 
     If a Newton step would hardly move any linear predictor, the stepped residuals are positive
     weights that balance the rows, and by Stiemke's lemma no separating direction exists.
     """
-    bends = np.linalg.eigvalsh(fit.curvature)
     reach = np.maximum(problem.scaling.highest, -problem.scaling.lowest)
     moves = np.abs(fit.last_step).reshape(problem.shape.contrasts, -1) @ reach
-    floor = 1e-8 * max(bends[-1], problem.trials.mean())
-    return bool(fit.converged and bends[0] > floor and moves.max() < 0.1)
+    return bool(fit.converged and moves.max() < 0.1 and well_conditioned(problem, fit.curvature))
 
 
 def trial_fit(problem: Problem) -> Optimum:
@@ -76,6 +81,7 @@ def find_separation(problem: Problem) -> Separation:
 
 
 @single_threaded_blas
+@np.errstate(all="ignore")
 def analyse(problem: Problem, fit: Optimum | None = None) -> Separation:
     """The verdict, skipping the linear programme when a `trial_fit` proves overlap."""
     problem = replace(problem, groups=())

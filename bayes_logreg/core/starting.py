@@ -21,16 +21,16 @@ def null_point(problem: Problem) -> Array:
     return coef.ravel()
 
 
-def gentle_fit(problem: Problem) -> Optimum:
+def gentle_fit(problem: Problem, start: Array | None = None, guess: Array | None = None) -> Optimum:
     """A rough fit under a slight ridge, which exists whatever the data."""
     origin = null_point(problem)
     objective = with_ridge(NegativeLogLikelihood(problem), 0.1, origin)
-    return minimise(objective, origin, rounds=4, precision=1e-2)
+    return minimise(objective, origin if start is None else start, guess, rounds=4, precision=0.3)
 
 
 def starting_point(problem: Problem) -> tuple[Array, Array | None]:
     """A start, and a guess at the NLL's curvature there if one came cheaply."""
-    wanted = max(PILOT_ROWS_PER_COEFFICIENT * problem.shape.coefficients, problem.rows // 40, 2000)
+    wanted = max(PILOT_ROWS_PER_COEFFICIENT * problem.shape.coefficients, problem.rows // 25, 2000)
     large = problem.rows > 4 * wanted
     outliers = max(problem.scaling.highest.max(), -problem.scaling.lowest.min()) > OUTLYING
     if not (large or outliers):

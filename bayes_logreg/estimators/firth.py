@@ -17,21 +17,23 @@ from bayes_logreg.core.likelihood import (
     NegativeLogLikelihood,
     logit,
     probabilities,
+    row_losses,
+    sigmoid,
     weights,
 )
 from bayes_logreg.core.optimise import Optimum, inverse_root, minimise
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.separation import (
-    proves_overlap,
     require_enough_rows,
     require_full_rank,
-    trial_fit,
+    well_conditioned,
 )
-from bayes_logreg.core.starting import gentle_fit, null_point
+from bayes_logreg.core.starting import gentle_fit, null_point, starting_point
 from bayes_logreg.errors import Unavailable
 from bayes_logreg.estimators import profile
 from bayes_logreg.estimators.estimate import PointEstimate, not_converged, refuse_groups
 
+PRECISION = 1e-5  # standard errors
 LOOSE_ROW = 2.0  # a row whose log odds have more variance than this may make another optimum
 LOOSE_ROW_AT_LIMIT = 8.0
 SEARCH_WORK = 2e7  # rows x terms^2 x loose rows tried
@@ -53,16 +55,20 @@ class FirthObjective:
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         problem = self.problem
-        value, gradient = NegativeLogLikelihood(problem)(point)
         root = inverse_root(self.curvature(point))
 
-        def penalty_gradient(rows: slice) -> Array:
-            chances = probabilities(problem.linear_predictor(point, rows))
-            leverage = weights(chances, problem.trials[rows]) * _variances(problem, root, rows)
-            return (leverage * (chances[1] - 0.5)) @ problem.design[rows]
+        def on(rows: slice) -> tuple[float, Array]:
+            eta, trials = problem.linear_predictor(point, rows), problem.trials[rows]
+            p = sigmoid(eta[0])
+            leverage = trials * p * sigmoid(-eta[0]) * _variances(problem, root, rows)
+            adjusted = trials * p - problem.counts[1, rows] - leverage * (0.5 - p)
+            return row_losses(
+                eta, problem.counts[:, rows], trials
+            ).sum(), adjusted @ problem.design[rows]
 
-        parts = map_blocks(penalty_gradient, problem.rows, min(len(point), 64))
-        return value + np.linalg.slogdet(root)[1], gradient + sum(parts)
+        width = min(len(point), 128) // 2 + 1
+        values, gradients = zip(*map_blocks(on, problem.rows, width), strict=True)
+        return sum(values) + np.linalg.slogdet(root)[1], sum(gradients)
 
 
 def _variances(problem: Problem, root: Array, rows: slice) -> Array:
@@ -131,16 +137,15 @@ def fit(problem: Problem) -> PointEstimate:
             "give finite estimates."
         )
     require_enough_rows(problem)
-    objective, unpenalised = FirthObjective(problem), trial_fit(problem)
-    if proves_overlap(problem, unpenalised):
-        first = minimise(objective, unpenalised.point, unpenalised.curvature)
-    else:
+    objective, rough = FirthObjective(problem), gentle_fit(problem, *starting_point(problem)).point
+    information = objective.curvature(rough)
+    if not well_conditioned(problem, information):
         require_full_rank(problem)
-        first = minimise(objective, gentle_fit(problem).point)
+    first = minimise(objective, rough, precision=PRECISION)
 
     optima = [first] if first.converged else []
     for start in _other_starts(objective, first.point):
-        found = minimise(objective, start, rounds=30)
+        found = minimise(objective, start, rounds=30, precision=PRECISION)
         gaps = [found.point - known.point for known in optima]
         if found.converged and all(gap @ found.curvature @ gap > 1e-4 for gap in gaps):
             optima.append(found)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
+import numpy as np
+
 from bayes_logreg.core.blocks import single_threaded_blas
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import InputError, unknown
@@ -40,6 +42,7 @@ def check_methods(methods: str | Iterable[str]) -> list[str]:
 
 
 @single_threaded_blas
+@np.errstate(all="ignore")  # searches try wild points, and check their own results
 def estimate(problem: Problem, method: str, sampling: Sampling) -> Estimate:
     """Fit a problem by one method."""
     if method == "posterior":

@@ -15,6 +15,7 @@ from bayes_logreg.sampling.chains import SMALLEST_ESS, Chains
 from bayes_logreg.sampling.whitening import Whitening, whiten
 
 SAMPLERS = ("auto", "nuts", "independence")
+DRAWS = 1000
 QUICK_NUTS_WORK = 80_000  # contrasts x rows x (terms + 36): about a second of one core's time
 MOST_DRAWN_VALUES = 500_000_000
 # Each NUTS attempt: how many times the draws, tuning steps, target acceptance.
@@ -50,20 +51,22 @@ def _nuts_is_quick(problem: Problem) -> bool:
 
 
 def _runs(
-    problem: Problem, whitening: Whitening, sampler: str, draws: int, chains: int, seed: int
+    problem: Problem, whitening: Whitening, sampler: str, draws: int | None, chains: int, seed: int
 ) -> Iterator[Chains]:
     """Ever more careful runs, for as long as the caller asks for another."""
     random = np.random.default_rng(seed)
     forced = sampler == "independence"
     if forced or (sampler == "auto" and not _nuts_is_quick(problem)):
         proposal = independence.tune(problem, whitening, random)
+        # Independence draws repeat themselves, and on few rows they cost next to nothing.
+        usual = draws or (4 * DRAWS if problem.rows <= 1000 else DRAWS)
         for multiple in (1, 4):
             if forced or proposal.efficiency > 0.2:
                 run = independence.sample(
                     problem,
                     whitening,
                     proposal,
-                    draws=multiple * draws,
+                    draws=multiple * usual,
                     chains=chains,
                     random=random,
                 )
@@ -77,7 +80,7 @@ def _runs(
             yield nuts.sample(
                 problem,
                 whitening,
-                draws=multiple * draws,
+                draws=multiple * (draws or DRAWS),
                 chains=chains,
                 seed=int(random.integers(2**63)),
                 tune=tune,
@@ -115,12 +118,12 @@ def fit(
     check_options(sampler, draws, chains, seed)
     require_proper_posterior(problem)
     whitening, heavy_tailed = whiten(problem), _heavy_tailed(problem)
-    if (draws or 1000) * chains * whitening.dimension > MOST_DRAWN_VALUES:
+    if (draws or DRAWS) * chains * whitening.dimension > MOST_DRAWN_VALUES:
         raise InputError(
             f"Draws x chains x parameters may not exceed {MOST_DRAWN_VALUES:,}; ask for fewer draws."
         )
     attempts: list[str] = []
-    for run in _runs(problem, whitening, sampler, draws or 1000, chains, seed):
+    for run in _runs(problem, whitening, sampler, draws, chains, seed):
         estimate = PosteriorEstimate(
             run, problem.shape, problem.scaling.to_user, int(seed), heavy_tailed, tuple(attempts)
         )

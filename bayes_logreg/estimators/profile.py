@@ -37,16 +37,18 @@ def critical_value(level: float) -> float:
     return float(-special.ndtri((1 - level) / 2))
 
 
-def _walk(objective: Objective, at: Optimum, functional: Array, height: float) -> Array | None:
+def _walk(
+    objective: Objective, at: Optimum, functional: Array, height: float, bend: Array
+) -> Array | None:
     """Step to the upper limit's point using the curvature at the optimum; None if that is too poor.
 
-    This is the iteration of Venzon and Moolgavkar (1988). Errors in the other coefficients
-    reach the limit only squared, so three or four steps are usually enough.
+    This is the iteration of Venzon and Moolgavkar (1988), started `bend` away from the Wald
+    limit. Errors in the other coefficients reach the limit only squared, so it takes few steps.
     """
     heading = functional @ at.root
     heading /= np.linalg.norm(heading)
     rise = height - at.value
-    z = heading * np.sqrt(2 * rise)
+    z = heading * np.sqrt(2 * rise) + bend
     previous = np.inf
     for _ in range(15):
         value, gradient = objective(at.point + at.root @ z)
@@ -55,11 +57,12 @@ def _walk(objective: Objective, at: Optimum, functional: Array, height: float) -
         sideways = gradient - slope * heading
         slack = sideways @ sideways
         reached = value - slack / 2 - at.value
-        if not (slope > 0 and reached > 0 and slack < max(previous, 1e-6)):
+        if not (slope > 0 and reached > 0 and z @ heading > 0 and slack < max(previous, 1e-6)):
             return None
         # The root of the rise is nearly linear in the coefficient, so take Newton's step on it.
         forward = 2 * (np.sqrt(rise * reached) - reached) / slope
-        if slack < 2e-5 and abs(forward) < 1e-3:
+        error = slack * (np.sqrt(slack / previous) if 1e-6 < previous < np.inf else 1)
+        if error < 4e-5 and abs(forward) < 3e-3:
             return at.point + at.root @ (z + forward * heading - sideways)
         z = z * (1 + forward / (z @ heading)) - sideways
         previous = slack
@@ -106,14 +109,15 @@ def _search(
     return None
 
 
-def _upper_limit(
-    objective: Objective, at: Optimum, functional: Array, height: float, restarts: Restarts | None
+def _follow_valleys(
+    objective: Objective,
+    end: Array | None,
+    functional: Array,
+    se: float,
+    height: float,
+    restarts: Restarts | None,
 ) -> float:
-    """Follow the valley of one optimum; then, for as long as `restarts` find a lower one, that."""
-    se = np.linalg.norm(functional @ at.root)
-    end = _walk(objective, at, functional, height)
-    if end is None:
-        end = _search(objective, at.point, functional, se, height)
+    """The upper limit: at `end`, or farther for as long as `restarts` find a lower valley there."""
     for _ in range(10):
         if end is None:
             break
@@ -127,23 +131,23 @@ def _upper_limit(
     return np.nan
 
 
-def _limits(
-    objective: Objective,
-    optima: Sequence[Optimum],
-    functional: Array,
-    z: float,
-    restarts: Restarts | None,
+def _limits_around(
+    objective: Objective, at: Optimum, functional: Array, height: float, restarts: Restarts | None
 ) -> list[float]:
-    """Both limits. With several optima inside the interval, it spans them all."""
-    height = optima[0].value + z**2 / 2
-    inside = [at for at in optima if at.value < height]
-    return [
-        sign
-        * np.max(
-            [_upper_limit(objective, at, sign * functional, height, restarts) for at in inside]
+    """The lower and upper limits reached from one optimum."""
+    se = float(np.linalg.norm(functional @ at.root))
+    bend, limits = np.zeros(len(functional)), []
+    for sign in (-1, 1):
+        end = _walk(objective, at, sign * functional, height, bend)
+        if end is None:
+            end = _search(objective, at.point, sign * functional, se, height)
+        else:  # to second order, both limits depart from their Wald limits in the same way
+            wald = sign * functional @ at.root / se * np.sqrt(2 * (height - at.value))
+            bend = (end - at.point) @ at.curvature @ at.root - wald
+        limits.append(
+            sign * _follow_valleys(objective, end, sign * functional, se, height, restarts)
         )
-        for sign in (-1, 1)
-    ]
+    return limits
 
 
 def _wald_agrees(
@@ -175,13 +179,20 @@ def _finite_intervals(
     z: float,
     restarts: Restarts | None = None,
 ) -> Intervals:
-    best = optima[0]
+    best, height = optima[0], optima[0].value + z**2 / 2
     margin = z * np.linalg.norm(functionals @ best.root, axis=1)
     limits = (functionals @ best.point)[:, None] + np.outer(margin, [-1, 1])
     wald = _wald_agrees(objective, problem, best, functionals, z) & (len(optima) == 1)
     with progress.task("Profile intervals", len(functionals)) as report:
         for j in np.flatnonzero(~wald):
-            limits[j] = _limits(objective, optima, functionals[j], z, restarts)
+            around = np.array(
+                [
+                    _limits_around(objective, at, functionals[j], height, restarts)
+                    for at in optima
+                    if at.value < height
+                ]
+            )
+            limits[j] = around[:, 0].min(), around[:, 1].max()  # it spans every optimum inside it
             report(j + 1)
     return Intervals(limits[:, 0], limits[:, 1], ["Wald" if used else "profile" for used in wald])
 

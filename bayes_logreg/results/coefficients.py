@@ -37,7 +37,7 @@ def estimates(estimate: Estimate, schema: Schema) -> tuple[Array, Array]:
     """Each term's estimate and standard error. An infinite term has no standard error."""
     if isinstance(estimate, PosteriorEstimate):
         return centre_and_spread(flat_draws(estimate), estimate.heavy_tailed)
-    to_user = np.kron(np.eye(len(schema.outcome.classes) - 1), schema.scaling.to_user)
+    to_user = schema.scaling.for_contrasts(len(schema.outcome.classes) - 1)
     coef = to_user @ estimate.point
     se = np.sqrt(np.abs(((to_user @ estimate.covariance) * to_user).sum(axis=1)))
     if estimate.separation:
@@ -47,6 +47,7 @@ def estimates(estimate: Estimate, schema: Schema) -> tuple[Array, Array]:
 
 
 @single_threaded_blas
+@np.errstate(all="ignore")
 def intervals(estimate: Estimate, schema: Schema, method: str, level: float) -> Intervals:
     """The method's own kind of interval."""
     if isinstance(estimate, PosteriorEstimate):

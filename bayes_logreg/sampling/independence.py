@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_logreg import progress
-from bayes_logreg.core.blocks import Array, map_blocks, slices
+from bayes_logreg.core.blocks import BLOCK_CELLS, Array, map_blocks, slices
 from bayes_logreg.core.distributions import standard_log_density
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, row_losses
 from bayes_logreg.core.problem import Problem
@@ -75,7 +75,7 @@ def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> 
     with progress.task("Sampling", problem.rows) as report:
         for done, losses in enumerate(map_blocks(on, problem.rows, width)):
             total += losses
-            report(done * 512)
+            report(done * BLOCK_CELLS / width)
     return total
 
 
