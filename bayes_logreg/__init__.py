@@ -6,8 +6,12 @@
 Names are imported on first use, so that `--help` does not wait for NumPy.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+if sys.version_info < (3, 12):  # noqa: UP036
+    raise ImportError("bayes_logreg needs Python 3.12 or newer, as PyMC 6 does.")
 
 if TYPE_CHECKING:
     from bayes_logreg.core.distributions import (

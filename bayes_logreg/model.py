@@ -64,10 +64,10 @@ class Model(Displayable):
         missing: str | Sequence[object] | None = None,
         encoding: str | None = None,
     ) -> None:
-        given = [] if missing is None else np.atleast_1d(np.array(missing, dtype=object))
-        options = Options(
-            event, trials, weights, offset, priors, family, list(map(str, given)), encoding
+        tokens = (
+            [] if missing is None else list(map(str, np.ravel(np.array(missing, dtype=object))))
         )
+        options = Options(event, trials, weights, offset, priors, family, tokens, encoding)
         dataset = from_table(formula, data, options)
         source = repr(str(dataset.path)) if dataset.path else "data"
         self._hold(dataset, f"blr.Model({formula!r}, {source}{options.as_keywords()})")
@@ -169,7 +169,7 @@ class Model(Displayable):
     def steadiness(
         self, methods: str | Iterable[str] = METHODS, *, level: float = 0.95, **sampling: Any
     ) -> steadiness.Steadiness:
-        """How the answers move as the prior widens, and when one observation is dropped or flipped."""
+        """How the answers move under wider priors, or with one observation dropped or flipped."""
         comparison, options = self.compare(methods, level=level, **sampling), Sampling(**sampling)
         widened = self._widened_posteriors(options) if "posterior" in comparison.fits else {}
         return steadiness.measure(comparison, widened, options)

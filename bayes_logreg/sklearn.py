@@ -156,7 +156,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         return self.classes_[best]
 
     def predict_interval(self, X: Any, level: float = 0.95) -> Array:
-        """Lower and upper limits: (rows, 2) for `classes_[1]`, or (rows, classes, 2) for several."""
+        """Both limits: (rows, 2) for `classes_[1]`, or (rows, classes, 2) for several classes."""
         check_probability("level", level)
         limits = np.moveaxis(self._predict(X, level)[1:], 0, -1)
         return limits[:, 1] if len(self.classes_) == 2 else limits

@@ -49,14 +49,14 @@ def weighted_total(values: Array, weight: Array, scale: float) -> tuple[float, f
 
 @dataclass(frozen=True, repr=False)
 class Checks(Displayable):
-    """Made by `Model.check`. The tables are `scores`, `calibration`, `pointwise` and `predictive`."""
+    """Made by `Model.check`. See `scores`, `calibration`, `pointwise` and `predictive`."""
 
     fit: Fit
     held_out: HeldOut
 
     @cached_property
     def scores(self) -> pd.Series:
-        """Leave-one-out elpd with its SE, log loss, Brier score and AUC, and a baseline log loss."""
+        """Held-out elpd with its SE, log loss, Brier score and AUC, and a baseline log loss."""
         held, seen = self.held_out, self.held_out.observations
         totals = np.array(self.fit.schema.rows.class_totals)
         elpd, se = weighted_total(-held.losses, seen.count, totals.sum())
@@ -113,7 +113,7 @@ class Checks(Displayable):
 
     @cached_property
     def predictive(self) -> pd.Series | None:
-        """Posterior predictive p-values: how often replicated data misfit as much as the real data."""
+        """Posterior predictive p-values: how often replicated data misfit more than the real."""
         posterior = self.fit.estimate
         if not isinstance(posterior, PosteriorEstimate):
             return None
@@ -168,7 +168,8 @@ class Checks(Displayable):
         values = ", ".join(f"{name} p = {p:.2f}" for name, p in self.predictive.items())
         if self.predictive.min() < 0.025:
             return [
-                f"Data simulated from the posterior differ from the real data ({values}), so the model misses something."
+                f"Data simulated from the posterior differ from the real data ({values}), "
+                "so the model misses something."
             ]
         return [f"Data simulated from the posterior resemble the real data ({values})."]
 
@@ -186,7 +187,10 @@ class Checks(Displayable):
                 f"By {refits}{'' if held.refitted.all() else ', and one Newton step for the rest'}."
             )
         if len(held.observations) < held.total:
-            said += f" Scored on {len(held.observations):,} of {held.total:,} observations, spread over the table."
+            said += (
+                f" Scored on {len(held.observations):,} of {held.total:,} observations, "
+                "spread over the table."
+            )
         return said
 
     def blocks(self) -> list[Block]:

@@ -142,7 +142,8 @@ class Comparison(Displayable):
             return [f"No clear overdispersion ({figures})."]
         return [
             f"Overdispersion ({figures}): the counts vary more than the model allows, so these "
-            "intervals are too narrow. Add a missing predictor, or a group intercept such as (1 | clinic)."
+            "intervals are too narrow. Add a missing predictor, or a group intercept such "
+            "as (1 | clinic)."
         ]
 
     def caveats(self) -> list[str]:
@@ -214,7 +215,8 @@ class Comparison(Displayable):
             shown.append(Heading("Group intercepts (log odds, relative to the overall intercept)"))
             if len(groups) > SHOWN_GROUPS:
                 shown.append(
-                    f"The {SHOWN_GROUPS} largest of {len(groups):,}; --json and group_effects() give all."
+                    f"The {SHOWN_GROUPS} largest of {len(groups):,}; --json and "
+                    "group_effects() give all."
                 )
                 groups = groups.loc[groups["estimate"].abs().nlargest(SHOWN_GROUPS).index]
             rows = [

@@ -155,7 +155,7 @@ def _refitted(
     problem: Problem, change: Change, method: str, schema: Schema, watched: Rows, sampling: Sampling
 ) -> Moved | None:
     result = refit_changed(problem, change.row, change.seen, change.becomes, method, sampling)
-    return result and answer(result, schema, watched)
+    return None if result is None else answer(result, schema, watched)
 
 
 def after_changes(

@@ -49,7 +49,8 @@ def _judge(term: str, by_width: pd.DataFrame, level: float) -> tuple[str, str]:
         )
     return (
         "holds",
-        f"{term}: the conclusion holds; it is {direction} under every prior tried, and a wider prior barely moves it.",
+        f"{term}: the conclusion holds; it is {direction} under every prior tried, and a "
+        "wider prior barely moves it.",
     )
 
 
@@ -132,8 +133,10 @@ class Sensitivity(Displayable):
                 "There is no prior predictive check, because a flat prior cannot be simulated from."
             ]
         return [
-            f"Before seeing the outcomes, the priors put the rate of {label} between {row.lower:.1%} and "
-            f"{row.upper:.1%} ({percent(self.level)} range). The observed {row.observed_rate:.1%} is "
+            f"Before seeing the outcomes, the priors put the rate of {label} between "
+            f"{row.lower:.1%} and "
+            f"{row.upper:.1%} ({percent(self.level)} range). The observed "
+            f"{row.observed_rate:.1%} is "
             f"{'inside' if row.lower <= row.observed_rate <= row.upper else 'outside'} that, and "
             f"{row.near_certain:.0%} of their predictions are beyond 1% or 99%."
             for label, row in self.prior_predictive.rename(index=self._class_name).iterrows()
@@ -155,7 +158,8 @@ class Sensitivity(Displayable):
         return [
             Heading("Prior sensitivity"),
             "Posterior estimates with the slopes' priors narrowed and widened, then ArviZ's "
-            "power-scaling sensitivity to the prior and to the likelihood (it flags 0.05 and over).",
+            "power-scaling sensitivity to the prior and to the likelihood (it flags 0.05 "
+            "and over).",
             Grid(["term", *WIDTH_LABELS.values(), "prior", "likelihood"], rows),
             *poor_refits(self.widened),
             *self._prior_predictive_sentences(),

@@ -149,7 +149,8 @@ class Steadiness(Displayable):
                 for m, shift in worst.items()
             )
             clauses.append(
-                f"one changed observation moves a predicted probability by up to {moves} percentage points"
+                f"one changed observation moves a predicted probability by up to {moves} "
+                "percentage points"
             )
         if "mle" in self.after:
             mle = self.movement.loc["mle"]
@@ -162,7 +163,8 @@ class Steadiness(Displayable):
             term = distance.idxmax()
             if distance[term] > 0.5:
                 clauses.append(
-                    f"a prior 16 times as wide takes {term} from {number(usual['estimate'][term], 3)} "
+                    f"a prior 16 times as wide takes {term} from "
+                    f"{number(usual['estimate'][term], 3)} "
                     f"to {number(wide['estimate'][term], 3)}, so the prior is what steadies it"
                 )
             else:
@@ -190,7 +192,8 @@ class Steadiness(Displayable):
         failed = self.movement["failed"].groupby("method", sort=False).sum()
         return [
             Heading("Steadiness: one observation changed"),
-            f"{self.scope} The table gives the largest move in any slope and in any predicted probability.",
+            f"{self.scope} The table gives the largest move in any slope and in any "
+            "predicted probability.",
             Grid(header, rows, labels=3),
             *(
                 f"{TITLES[m]} could not be refitted after {n} of the changes."

@@ -1,6 +1,8 @@
 """The command line's options. Nothing heavy is imported here, so that --help is instant."""
 
 import argparse
+import os
+import sys
 from typing import NoReturn
 
 from bayes_logreg import __version__
@@ -102,6 +104,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     for name in ("data", "formula"):
         if rest and getattr(options, name, "") is None and (rest[0] == "-" or rest[0][:1] != "-"):
             setattr(options, name, rest.pop(0))
+    if getattr(options, "formula", None) and sys.getfilesystemencoding() == "ascii":
+        options.formula = os.fsencode(options.formula).decode(errors="replace")
     if rest:
         hint = (
             " (put the formula in quotes)"

@@ -109,15 +109,7 @@ def run(options: Namespace, arguments: list[str]) -> list[str]:
     as_taught = (
         options.data is None
         and len(methods) == 4
-        and not (
-            options.prior
-            or options.event
-            or options.weights
-            or options.trials
-            or options.offset
-            or options.missing
-        )
-        and options.family == "binary"
+        and model.call == Model(FORMULA, study_hours()).call
     )
     blocks = lesson(model, comparison) if as_taught else comparison.blocks()
     return [

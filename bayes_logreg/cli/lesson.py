@@ -62,6 +62,7 @@ def lesson(model: Model, comparison: Comparison) -> list[Block]:
         "#": posterior.predict({"hours": hours})["probability"].to_numpy(),
     }
     prior = model.data.schema.priors[1]
+    lowest, highest = wording.prior_odds_ratios(prior, comparison.level) or (0, np.inf)
     return [
         Heading("Seven students, three answers"),
         "They studied 2, 4, 6, 8, 10, 12 and 14 hours, and the last four passed. Fit "
@@ -74,8 +75,9 @@ def lesson(model: Model, comparison: Comparison) -> list[Block]:
         "toward infinity and reports wherever it stopped. scikit-learn's default is a MAP "
         "estimate in disguise, with a Normal(0, 1) prior on a.",
         Heading("A prior makes the question well posed"),
-        f"Ours is {wording.prior_name(prior)} on a, which says that an hour of study multiplies the "
-        f"odds by {span(*(wording.prior_odds_ratios(prior, comparison.level) or []))} "
+        f"Ours is {wording.prior_name(prior)} on a, which says that an hour of study "
+        "multiplies the "
+        f"odds by {span(lowest, highest)} "
         f"({percent(comparison.level)} range).",
         Grid(
             ["method", "interval", "a", "b", f"{percent(comparison.level)} interval for a"],

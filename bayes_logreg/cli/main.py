@@ -55,7 +55,9 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     logging.disable(logging.CRITICAL)
     sys.unraisablehook = _stop_on_lost_interrupt
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(
+            encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace"
+        )
     # Importing the libraries makes a million objects and no garbage. Scanning them while they
     # load, and again at exit, would take a quarter of the command's time.
     gc.set_threshold(300_000, 10, 100)

@@ -130,12 +130,12 @@ def _updated_spreads(problem: Problem, at: Laplace, root: Array, point: Array) -
             select = scaled_by(problem, k, len(outer))
             members, variances = select @ outer, ((select @ root) ** 2).sum(axis=1)
         determined = np.sum(1 - variances * np.exp(-2 * at.log_spreads[k]))
-        updated.append(_best_log_spread(prior, determined, members @ members))
+        updated.append(_best_log_spread(prior, determined, float(members @ members)))
     return np.array(updated)
 
 
-def approximate(problem: Problem, precision: float = 0.02) -> Laplace:
-    """Iterate until the point and the log spreads move by less than `precision`."""
+def approximate(problem: Problem) -> Laplace:
+    """Iterate until the point and the log spreads hardly move."""
     point = np.pad(null_point(replace(problem, groups=())), (0, sum(problem.shape.group_sizes)))
     log_spreads = np.array([_best_log_spread(prior, 0, 0) for prior in problem.spread_priors])
     log_spreads = np.minimum(log_spreads, 1)
@@ -145,7 +145,7 @@ def approximate(problem: Problem, precision: float = 0.02) -> Laplace:
         moved = _newton_step(problem, at, gradient, root)
         log_spreads = _updated_spreads(problem, at, root, moved)
         distance = np.sqrt(abs(gradient @ (moved - point)))
-        if max(distance / 10, np.abs(log_spreads - at.log_spreads).max()) < precision:
+        if max(distance / 10, np.abs(log_spreads - at.log_spreads).max()) < 0.02:
             break
         point = moved
     return _expand(problem, moved, log_spreads)[0]

@@ -133,7 +133,7 @@ class Priors:
         )
 
     def penalty(self, point: Array) -> tuple[float, Array]:
-        """The negative log density, up to a constant, and its gradient at flattened coefficients."""
+        """The negative log density, up to a constant, and its gradient at a flattened point."""
         standard, squared, pull = self._standard_and_pull(point)
         value = -standard_log_density(squared, self.df, self.contrasts).sum()
         return value, (pull * standard).ravel() @ self.jacobian

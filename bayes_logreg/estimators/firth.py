@@ -68,7 +68,7 @@ class FirthObjective:
 
         width = min(len(point), 128) // 2 + 1
         values, gradients = zip(*map_blocks(on, problem.rows, width), strict=True)
-        return sum(values) + np.linalg.slogdet(root)[1], sum(gradients)
+        return sum(values) + np.linalg.slogdet(root)[1], np.sum(gradients, axis=0)
 
 
 def _variances(problem: Problem, root: Array, rows: slice) -> Array:

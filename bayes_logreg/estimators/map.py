@@ -8,11 +8,34 @@ there gives Laplace standard errors.
 from dataclasses import replace
 
 import numpy as np
+from scipy import optimize
 
+from bayes_logreg.core.distributions import LearnedScale
 from bayes_logreg.core.hierarchy import approximate
 from bayes_logreg.core.mode import posterior_mode, require_proper_posterior
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.estimators.estimate import PointEstimate, not_converged, refuse_groups
+
+
+def _given_scale(problem: Problem, scale: float) -> Problem:
+    return replace(problem, priors=problem.priors.given_scale(scale))
+
+
+def _most_probable_scale(problem: Problem, prior: LearnedScale) -> float:
+    """Where the log scale's marginal posterior peaks, by Laplace's approximation to it."""
+    members = problem.priors.learned.sum() * problem.shape.contrasts
+
+    def cost(log_scale: float) -> float:
+        mode = posterior_mode(_given_scale(problem, np.exp(log_scale)))
+        evidence = np.linalg.slogdet(mode.root)[1] - mode.value - members * log_scale
+        return -float(evidence + prior.log_density(np.exp(log_scale)) + log_scale)
+
+    near = approximate(problem).log_spreads[0]
+    return float(
+        np.exp(
+            optimize.minimize_scalar(cost, bounds=(near - 2, near + 2), options={"xatol": 1e-4}).x
+        )
+    )
 
 
 def fit(problem: Problem) -> PointEstimate:
@@ -21,9 +44,9 @@ def fit(problem: Problem) -> PointEstimate:
     require_proper_posterior(problem)
     scale = None
     if problem.priors.learned_scale:
-        scale = float(np.exp(approximate(problem, precision=1e-4).log_spreads[0]))
-        problem = replace(problem, priors=problem.priors.given_scale(scale))
-    best = posterior_mode(problem)
+        scale = _most_probable_scale(problem, problem.priors.learned_scale)
+        problem = _given_scale(problem, scale)
+    best = posterior_mode(problem)  # scipy.optimize on NLL - log prior
     if not best.converged:
         raise not_converged("MAP")
     return PointEstimate(best.point, best.covariance, learned_scale=scale)

@@ -48,7 +48,8 @@ def fit(problem: Problem) -> PointEstimate:
 
 def _limit(problem: Problem, separation: Separation) -> PointEstimate:
     """In the limit the separated rows fit perfectly, and the others decide the finite terms."""
-    assert separation.cone is not None and separation.ruled_out is not None
+    assert separation.cone is not None
+    assert separation.ruled_out is not None
     origin = np.zeros(problem.shape.coefficients)
     finite = split_space(separation.cone.basis.T)[1]
     nll = NegativeLogLikelihood(overlapping_part(problem, separation.ruled_out))

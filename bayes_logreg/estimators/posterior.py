@@ -120,7 +120,8 @@ def fit(
     whitening, heavy_tailed = whiten(problem), _heavy_tailed(problem)
     if (draws or DRAWS) * chains * whitening.dimension > MOST_DRAWN_VALUES:
         raise InputError(
-            f"Draws x chains x parameters may not exceed {MOST_DRAWN_VALUES:,}; ask for fewer draws."
+            f"Draws x chains x parameters may not exceed {MOST_DRAWN_VALUES:,}; ask for "
+            "fewer draws."
         )
     attempts: list[str] = []
     for run in _runs(problem, whitening, sampler, draws, chains, seed):

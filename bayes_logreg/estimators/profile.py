@@ -153,7 +153,7 @@ def _limits_around(
 def _wald_agrees(
     objective: Objective, problem: Problem, at: Optimum, functionals: Array, z: float
 ) -> Array:
-    """Which Wald intervals may stand in: profiling is slow, and the NLL is quadratic out to them."""
+    """Where Wald may stand in: profiling is slow, and the NLL is quadratic out to its limits."""
     size = len(at.point)
     if problem.rows * size**2 * (size + 100) < SLOW_WORK:
         return np.zeros(len(functionals), dtype=bool)
@@ -184,7 +184,7 @@ def _finite_intervals(
     limits = (functionals @ best.point)[:, None] + np.outer(margin, [-1, 1])
     wald = _wald_agrees(objective, problem, best, functionals, z) & (len(optima) == 1)
     with progress.task("Profile intervals", len(functionals)) as report:
-        for j in np.flatnonzero(~wald):
+        for j in np.flatnonzero(~wald).tolist():
             around = np.array(
                 [
                     _limits_around(objective, at, functionals[j], height, restarts)
@@ -236,7 +236,7 @@ def limit_intervals(
     start = _inside_interval(nll, point, height)
     objective = with_ridge(nll, 1e-8 / (1 + start @ start))
     with progress.task("One-sided intervals", size) as report:
-        for j in np.flatnonzero(np.isinf(separation.limits)):
+        for j in np.flatnonzero(np.isinf(separation.limits)).tolist():
             inward = -np.sign(separation.limits[j]) * problem.to_user[j]
             stride = max(abs(inward @ (start - point)) / 2, 1e-3 * np.linalg.norm(inward))
             end = _search(objective, start, inward, stride, height)

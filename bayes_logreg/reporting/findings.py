@@ -67,11 +67,13 @@ def _effect_sentences(fit: Fit, level: float) -> list[str]:
         )
     if unknown.any():
         said.append(
-            f"This method gives no usable estimate and interval for {listing(table.index[unknown])}."
+            "This method gives no usable estimate and interval for "
+            f"{listing(table.index[unknown])}."
         )
     if any(len(term) > 1 for term in schema.encoder.formula.terms):
         said.append(
-            "With an interaction, a term's own odds ratio holds where the others in it are zero or at their reference."
+            "With an interaction, a term's own odds ratio holds where the others in it are "
+            "zero or at their reference."
         )
     return said
 
@@ -84,8 +86,10 @@ def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[st
         said.append(posterior.verdict)
     if fit.schema.slope_terms:
         said.append(
-            f"These findings rest on {DESCRIPTIONS[fit.method]}. Odds ratios are per unit or against "
-            "the reference level, with any other terms held fixed; they show association, not cause."
+            f"These findings rest on {DESCRIPTIONS[fit.method]}. Odds ratios are per unit "
+            "or against "
+            "the reference level, with any other terms held fixed; they show association, "
+            "not cause."
         )
         said += _effect_sentences(fit, level)
     else:
@@ -107,7 +111,8 @@ def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[st
         ):
             if (verdicts == verdict).any():
                 said.append(
-                    f"For {listing(verdicts.index[verdicts == verdict])}, {what} depends on the width of the prior."
+                    f"For {listing(verdicts.index[verdicts == verdict])}, {what} depends "
+                    "on the width of the prior."
                 )
         if len(verdicts) and verdicts.isin(["holds", "unclear throughout"]).all():
             said.append(
@@ -136,10 +141,13 @@ def _sampling_sentence(fit: Fit) -> str:
     if run.sampler != "nuts":
         own = f"an acceptance rate of {run.stats['accepted'].mean():.0%}"
     return (
-        f"The posterior was sampled by {wording.SAMPLER_NAMES[run.sampler]} ({len(run.points)} chains of "
+        f"The posterior was sampled by {wording.SAMPLER_NAMES[run.sampler]} "
+        f"({len(run.points)} chains of "
         f"{run.points.shape[1]:,} draws, seed {estimate.seed}) and summarised by its "
-        f"{'median' if estimate.heavy_tailed else 'mean'}. The largest R-hat was {found['r_hat'].max():.3f} "
-        f"and the smallest bulk and tail effective sample sizes were {found['ess_bulk'].min():,.0f} and "
+        f"{'median' if estimate.heavy_tailed else 'mean'}. The largest R-hat was "
+        f"{found['r_hat'].max():.3f} "
+        "and the smallest bulk and tail effective sample sizes were "
+        f"{found['ess_bulk'].min():,.0f} and "
         f"{found['ess_tail'].min():,.0f}, with {own}"
         f"{'; these diagnostics are inadequate' if estimate.complaints else ''}."
     )
@@ -156,7 +164,8 @@ def methods_paragraph(comparison: Comparison) -> str:
     )
     separation = "no" if comparison.separation.kind == "none" else comparison.separation.kind
     said = [
-        f"We fitted the {kind} regression {schema.encoder.text} to {plural(schema.rows.used, 'row')}"
+        f"We fitted the {kind} regression {schema.encoder.text} to "
+        f"{plural(schema.rows.used, 'row')}"
         + (f", after excluding {dropped:,} ({listing(schema.rows.dropped)})" if dropped else "")
         + (f", with the offset {schema.offset.strip('`')}" if schema.offset else "")
         + f", by {listing(how)}.",

@@ -141,7 +141,8 @@ def overview(comparison: Comparison, along: str | None = None) -> Figure:
     down = -(-count // 3)
     heights = [3.2 * down, forest_height(comparison) - 0.4]
     figure = new_figure(7.5 if count < 3 else 9.5, sum(heights) + 0.4)
-    top, bottom = figure.subfigures(2, 1, height_ratios=heights)
+    grid = figure.add_gridspec(2, 1, height_ratios=heights)
+    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     _draw_curves(
         [top.add_subplot(down, min(count, 3), i + 1) for i in range(count)], comparison, along
     )

@@ -38,7 +38,8 @@ def _untitled(blocks: list[Block]) -> list[Block]:
 
 def _python_call(model: Model, keywords: dict[str, Any]) -> str:
     options = "".join(f", {name}={value!r}" for name, value in keywords.items())
-    return f'import bayes_logreg as blr\n\nmodel = {model.call}\nblr.write_report(model, "report.html"{options})'
+    write = f'blr.write_report(model, "report.html"{options})'
+    return f"import bayes_logreg as blr\n\nmodel = {model.call}\n{write}"
 
 
 def write_report(

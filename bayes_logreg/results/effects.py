@@ -23,6 +23,11 @@ from bayes_logreg.tables.schema import Rows, Schema
 
 AVERAGED_CELLS = 50_000_000  # rows x draws
 STEP = 1e-4  # standard errors, for the delta method's derivatives
+LINKS: dict[str, Any] = {
+    "plain": (np.array, np.array),
+    "log": (np.log, np.exp),
+    "logit": (logit, sigmoid),
+}
 COLUMNS = ["estimate", "se", "lower", "upper"]
 
 
@@ -93,12 +98,12 @@ def _stepped(estimate: PointEstimate) -> Array:
     return estimate.point + np.vstack([0 * steps[:1], steps, -steps])
 
 
-def _summarise(estimate: Estimate, values: Array, scale: str, level: float) -> list[float]:
+def _summarise(estimate: Estimate, values: Array, scale: str, level: float) -> list[Any]:
     """A quantity from its value at every draw, or at every point of `_stepped`."""
     if isinstance(estimate, PosteriorEstimate):
         # A ratio of two small risks can have a very long tail, so it gets a median.
         return [*centre_and_spread(values, scale == "log"), *equal_tailed(values, level)]
-    link, inverse = {"log": (np.log, np.exp), "logit": (logit, sigmoid)}.get(scale, (np.array,) * 2)
+    link, inverse = LINKS[scale]
 
     def se(of: Array) -> float:
         up, down = np.split(of[1:], 2)
@@ -190,7 +195,7 @@ def crossing(
         rows = typical_rows(schema, name, x, at)
         return log_odds(estimate, at_points, rows)[:, 0] - logit(probability)
 
-    low, high = float(variable.lowest or 0), float(variable.highest or 0)
+    low, high = variable.lowest, variable.highest
     grid = np.geomspace(low, high, 1001) if 0 < 100 * low < high else np.linspace(low, high, 1001)
     gaps = gap(grid, points)
     slope = (gaps[:, -1] - gaps[:, 0]) / (high - low)

@@ -221,9 +221,15 @@ def named(method: str, estimate: Estimate, data: Dataset) -> Fit:
                 "heavy-tailed a prior its mean or SD may not exist on these data."
             )
     elif estimate.optima > 1:
-        note = f"Firth's objective has {estimate.optima} maxima or more here; the highest found is reported."
+        note = (
+            f"Firth's objective has {estimate.optima} maxima or more here; the highest "
+            "found is reported."
+        )
         if estimate.deciding_row is not None:
-            note += f" Row {data.row_label(estimate.deciding_row)} alone decides between them, so check that row."
+            note += (
+                f" Row {data.row_label(estimate.deciding_row)} alone decides between them, "
+                "so check that row."
+            )
         notes.append(note)
     elif estimate.learned_scale:
         notes.append(

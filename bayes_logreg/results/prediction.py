@@ -112,7 +112,6 @@ def _outside_range(schema: Schema, columns: Mapping[str, Column], rows: int) -> 
     for name in schema.encoder.formula.variables:
         column, variable = columns[name], schema.variables[name]
         if not isinstance(column, Labels) and name not in schema.groups:
-            assert variable.lowest is not None and variable.highest is not None
             slack = 1e-12 * (abs(variable.lowest) + abs(variable.highest))
             outside |= (column < variable.lowest - slack) | (column > variable.highest + slack)
     return outside

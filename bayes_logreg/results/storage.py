@@ -42,7 +42,7 @@ RECORDS: dict[str, Any] = {
         distributions.LearnedScale,
     )
 }
-NEVER_SAVED = {"profile", "ruled_out", "path", "index"}
+NEVER_SAVED = {"PointEstimate.profile", "Separation.ruled_out", "Dataset.path", "Dataset.index"}
 
 
 def _pack(value: Any, arrays: dict[str, Array], skip: set[str]) -> Any:
@@ -52,9 +52,10 @@ def _pack(value: Any, arrays: dict[str, Array], skip: set[str]) -> Any:
         arrays[name] = np.ravel(value, order="F" if value.flags.f_contiguous else "C")
         return {"array": name, "shape": value.shape, "fortran": value.flags.f_contiguous}
     if is_dataclass(value):
-        kept = [field.name for field in fields(value) if field.name not in skip]
+        kind = type(value).__name__
+        kept = [field.name for field in fields(value) if f"{kind}.{field.name}" not in skip]
         return {
-            "record": type(value).__name__,
+            "record": kind,
             "fields": {name: _pack(getattr(value, name), arrays, skip) for name in kept},
         }
     if isinstance(value, dict):
@@ -119,7 +120,7 @@ def save(fit: Fit, path: PathLike, include_data: bool = False) -> None:
         )
     fit.intervals()  # a profile needs the rows, so it is worked out now
     arrays: dict[str, Array] = {}
-    description = _pack(fit, arrays, NEVER_SAVED if include_data else NEVER_SAVED | {"data"})
+    description = _pack(fit, arrays, NEVER_SAVED if include_data else NEVER_SAVED | {"Fit.data"})
     arrays["description"] = np.frombuffer(json.dumps(description).encode(), dtype=np.uint8)
 
     tree = xr.DataTree()
@@ -132,9 +133,11 @@ def save(fit: Fit, path: PathLike, include_data: bool = False) -> None:
         "written_by": f"bayes_logreg {__version__}",
         "sha256": _checksum(arrays),
     }
+    # Through memory, because HDF5 cannot recover from a disk that fills up under it. The copy
+    # releases a buffer that crashes Python's garbage collector if a traceback keeps it alive.
+    content = bytes(tree.to_netcdf(engine="h5netcdf"))
     with replacing(path, [fit.data.path if fit.data else None]) as scratch:
-        # Through memory, because HDF5 cannot recover from a disk that fills up under it.
-        scratch.write_bytes(tree.to_netcdf(engine="h5netcdf"))
+        scratch.write_bytes(content)
 
 
 def _read(path: Path) -> Fit:

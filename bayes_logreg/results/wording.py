@@ -53,7 +53,10 @@ def separation_sentence(separation: Separation, schema: Schema) -> str:
         cause = "Complete separation: every outcome can be predicted perfectly"
     else:
         certain = "the outcome" if len(schema.outcome.classes) == 2 else "the absence of a class"
-        cause = f"Quasi-complete separation: in {plural(separation.rows, 'row')} {certain} can be predicted perfectly"
+        cause = (
+            f"Quasi-complete separation: in {plural(separation.rows, 'row')} {certain} can "
+            "be predicted perfectly"
+        )
     rest = " The other terms are given at their limits." if (limits == 0).any() else ""
     return f"{cause}, so the MLE does not exist: {'; '.join(fates)}.{rest}"
 
@@ -103,7 +106,8 @@ def prior_blocks(schema: Schema, level: float) -> list[Block]:
     notes = []
     if schema.scaling.intercept:
         notes.append(
-            "The intercept's prior is on the log odds at the columns' means, so its range is of odds."
+            "The intercept's prior is on the log odds at the columns' means, so its range "
+            "is of odds."
         )
     if len(schema.outcome.classes) > 2:
         notes.append("Each prior holds for the difference between any two classes.")
@@ -121,14 +125,20 @@ def sampling_verdict(estimate: PosteriorEstimate) -> str:
         remedy = (
             "use the nuts sampler" if run.sampler != "nuts" else "try tighter priors or more draws"
         )
-        return f"Sampling is POOR ({how}): {listing(estimate.complaints)}. Do not rely on the posterior; {remedy}."
+        return (
+            f"Sampling is POOR ({how}): {listing(estimate.complaints)}. Do not rely on the "
+            f"posterior; {remedy}."
+        )
     ess = min(found["ess_bulk"].min(), found["ess_tail"].min())
     own = (
         "no divergences"
         if run.sampler == "nuts"
         else f"{run.stats['accepted'].mean():.0%} accepted"
     )
-    return f"Sampling is sound ({how}): R-hat at most {found['r_hat'].max():.3f}, ESS at least {ess:,.0f}, {own}."
+    return (
+        f"Sampling is sound ({how}): R-hat at most {found['r_hat'].max():.3f}, ESS at "
+        f"least {ess:,.0f}, {own}."
+    )
 
 
 def arviz_grid(summary: pd.DataFrame, robust: bool, labels: list[str] | None = None) -> Grid:

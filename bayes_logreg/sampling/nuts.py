@@ -3,8 +3,7 @@
 from contextlib import suppress
 
 import numpy as np
-import nutpie
-from nutpie.compile_pymc import CompiledPyMCModel
+import pyarrow
 
 from bayes_logreg import progress
 from bayes_logreg.core.blocks import Array, cores
@@ -12,8 +11,14 @@ from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import Unavailable
 from bayes_logreg.sampling import native
 from bayes_logreg.sampling.chains import Chains
+from bayes_logreg.sampling.deferred import deferring
 from bayes_logreg.sampling.structure import describe, terms_by_kind
 from bayes_logreg.sampling.whitening import Whitening, unwhiten
+
+# nutpie imports all of ArviZ, and so pyplot, for a conversion that is not used here.
+with deferring("arviz"):
+    import nutpie
+    from nutpie.compile_pymc import CompiledPyMCModel
 
 KEPT_STATS = ("diverging", "energy", "n_steps", "step_size")
 
@@ -107,7 +112,5 @@ def sample(
 
 
 def _column(batch: object, name: str) -> Array:
-    import pyarrow
-
     column = pyarrow.record_batch(batch)[name]
     return (column.flatten() if name == "z" else column).to_numpy(zero_copy_only=False)

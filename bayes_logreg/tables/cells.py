@@ -124,13 +124,12 @@ class CellReader:
 
     def _already_numbers(self, name: str, cells: pd.Series) -> Array | None:
         """The column as floats, if that needs no cell-by-cell look."""
-        kind = cells.dtype.kind
-        if kind in "iufb":
+        if cells.dtype.kind in "iufb":
             return self._checked(name, np.array(cells.to_numpy(float, na_value=np.nan)))
-        if cells.dtype == "str" and (numbers := plain_numbers(cells)) is not None:
-            if self.table.delimiter == "," or not could_be_thousands(numbers):
-                return self._checked(name, numbers)
-        return None
+        numbers = plain_numbers(cells) if cells.dtype == "str" else None
+        if numbers is None or (self.table.delimiter != "," and could_be_thousands(numbers)):
+            return None
+        return self._checked(name, numbers)
 
     def _distinct(self, cells: pd.Series) -> tuple[Array, pd.Series]:
         """Codes, and the stripped text of each distinct cell. A null becomes an empty cell."""
@@ -180,23 +179,28 @@ class CellReader:
             raise InputError(f"Column {name!r} holds complex numbers; give real ones.")
         if cells.dtype.kind in "mM" and not as_factor:
             raise self._refuse_dates(name, cells.iloc[0])
-        keep_text = (as_factor or outcome) and cells.dtype.kind == "b"
-        if not keep_text and (numbers := self._already_numbers(name, cells)) is not None:
-            if not (as_factor and np.any(np.abs(numbers) >= 2**53)):  # long IDs would collide
-                return numbers
+
+        def lose_labels(numbers: Array, truths: bool) -> bool:
+            """True and False should keep their names, and long IDs would collide as floats."""
+            too_long = as_factor and np.any(np.abs(numbers) >= 2**53)
+            return bool(too_long or (truths and (as_factor or outcome)))
+
+        quick = self._already_numbers(name, cells)
+        if quick is not None and not lose_labels(quick, cells.dtype.kind == "b"):
+            return quick
 
         codes, text = self._distinct(cells)
         absent, usual = self._is_stated(text), self._is_usual(text)
         frequency = np.bincount(codes, minlength=len(text)) * ~(absent | usual)
-        declared = isinstance(cells.dtype, pd.CategoricalDtype)
-        numbers = self._numbers_of(name, text)
-        numeric = ~np.isnan(numbers) & (frequency > 0)
-        is_code = declared and cells.cat.categories.inferred_type != "mixed-integer"
-        is_code &= declared and cells.cat.categories.inferred_type != "mixed"
-        if not is_code and not (as_factor and np.any(np.abs(numbers) >= 2**53)):
-            stray = ~numeric & (frequency > 0)
-            is_truth = text[numeric].str.isalpha().any() and (as_factor or outcome)
-            if not stray.any() and not is_truth:
+        categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+        # Stata and SPSS columns with only some values labelled arrive as mixed categories.
+        if not categorical or cells.cat.categories.inferred_type in ("mixed", "mixed-integer"):
+            numbers = self._numbers_of(name, text)
+            numeric, stray = (
+                (frequency > 0) & ~np.isnan(numbers),
+                (frequency > 0) & np.isnan(numbers),
+            )
+            if not stray.any() and not lose_labels(numbers, text[numeric].str.isalpha().any()):
                 return self._checked(name, np.where(absent | usual, np.nan, numbers)[codes])
             mostly_numbers = 2 * frequency[numeric].sum() >= frequency.sum() or numeric.sum() > 10
             if stray.any() and mostly_numbers and not as_factor:
@@ -204,10 +208,9 @@ class CellReader:
             if not (as_factor or outcome):
                 self._refuse_disguised(name, codes, text, frequency)
 
-        if not outcome:
-            for token in text[usual & ~absent]:
-                self._require_missing_elsewhere(name, token)
-        return self._levels(name, codes, text, ~(absent | usual), keep_order=declared)
+        for token in [] if outcome else text[usual & ~absent]:
+            self._require_missing_elsewhere(name, token)
+        return self._levels(name, codes, text, ~(absent | usual), keep_order=categorical)
 
     def _refuse_disguised(self, name: str, codes: Array, text: pd.Series, frequency: Array) -> None:
         """Dates, and numbers with a unit or a currency sign, are not levels."""
@@ -257,7 +260,8 @@ class CellReader:
             chosen[key] = min(seen, key=lambda spelling: (-seen[spelling], spelling))
             if len(seen) > 1:
                 variants = listing(map(repr, sorted(seen)))
-                if len(spellings) == 1 and len(key) <= 2 or re.fullmatch(r"([a-z])\1", key):
+                # AA, Aa and aa are three genotypes.
+                if (len(spellings) == 1 and len(key) <= 2) or re.fullmatch(r"([a-z])\1", key):
                     raise InputError(
                         f"In column {name!r}, {variants} differ only by case and may be one level "
                         "or several; spell them the same, or give them distinct names."

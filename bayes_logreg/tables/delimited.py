@@ -139,9 +139,8 @@ def parse(text: str, wanted: Collection[str], path: Path | None) -> Table:
         raise InputError(
             f"The file is not a table ({error}); check its quotation marks."
         ) from error
-    if '"' in text:
+    if text.count('"') % 2:
         for line, cells in body:
-            if any("\n" in cell and cell.count(delimiter) >= len(header) for cell in cells):
-                if text.count('"') % 2:
-                    raise InputError(f"A quotation mark on line {line} is never closed; remove it.")
+            if any("\n" in cell and cell.count(delimiter) >= len(header) - 1 for cell in cells):
+                raise InputError(f"A quotation mark on line {line} is never closed; remove it.")
     return assemble(header, body, path, delimiter)

@@ -216,14 +216,12 @@ class Evaluator:
     def _compare(self, comparison: ast.cmpop, left_node: ast.expr, right_node: ast.expr) -> Array:
         left, right = self._value(left_node), self._value(right_node)
         if isinstance(left, Labels) and isinstance(comparison, ast.Eq | ast.NotEq):
-            left, right = left.codes, find_level(right, left.levels, ast.unparse(left_node))
+            right = find_level(right, left.levels, ast.unparse(left_node))
+            left = left.codes
         left, right = self._numeric(left), self._numeric(right)
         result = OPERATORS[type(comparison)](left, right)
-        return (
-            np.where(np.isnan(left + right), np.nan, result)
-            if np.isnan(left + right).any()
-            else result
-        )
+        undefined = np.isnan(left + right)
+        return np.where(undefined, np.nan, result) if undefined.any() else result
 
     def _call(self, call: ast.Call) -> Any:
         name = _function_name(call)
@@ -242,7 +240,7 @@ class Evaluator:
     def _factor(
         self, name: str, column: Any, contrasts: Any = None, *, ref: Any = None, levels: Any = None
     ) -> Factor:
-        if not isinstance(column, Labels) and not np.isfinite(self._numeric(column, True)).all():
+        if not (isinstance(column, Labels) or np.isfinite(self._numeric(column, True)).all()):
             raise ValueError("some of its values are not finite")
         labels, reference = as_labels(column), _reference(contrasts, ref)
         if self.repeats is None:  # the encoder lines new rows up with the training levels

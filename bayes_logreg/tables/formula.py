@@ -173,7 +173,8 @@ def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
         names[alias_of.setdefault(name, f"v{len(names)}")] = name
     expanded = _expand(right, [alias_of[name] for name in dot], names)
 
-    terms, groups, parsed = [], [], {}
+    terms, groups = [], []
+    parsed: dict[str, Expression] = {}
     for factors in sorted(expanded, key=len):
         if (
             len(factors) == 1

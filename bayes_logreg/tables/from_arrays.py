@@ -75,7 +75,7 @@ def from_arrays(x: Any, y: Any, options: Options) -> Dataset:
     """Columns keep a data frame's names, and are otherwise x0, x1 and so on."""
     x = x.to_frame() if isinstance(x, pd.Series) else x
     frame = read_table(x).frame if hasattr(x, "columns") else None
-    matrix = as_matrix(x) if frame is None else frame
+    matrix: Any = as_matrix(x) if frame is None else frame
     rows, width = matrix.shape
     check_size(rows, width + 1)
     labelled = frame is not None and all(isinstance(name, str) for name in frame.columns)
@@ -83,7 +83,7 @@ def from_arrays(x: Any, y: Any, options: Options) -> Dataset:
         [str(name).strip() for name in matrix.columns]
         if labelled
         else [f"x{j}" for j in range(width)]
-    )  # type: ignore[union-attr]
+    )
     outcome = np.asarray(y)
     if outcome.shape not in ((rows,), (rows, 1)):
         raise InputError(

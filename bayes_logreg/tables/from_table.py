@@ -43,10 +43,9 @@ def _roles(table: Table, options: Options) -> tuple[Table, dict[str, Expression]
             if np.shape(given) != (len(table.frame),):
                 raise InputError(f"Give {role} as a column's name, or as one number for each row.")
             name = role if role not in table.names else f"{role} given"
-            values = np.asarray(given)
-            if isinstance(given, pd.Series) and not given.index.equals(table.frame.index):
-                if table.frame.index.is_unique and set(given.index) == set(table.frame.index):
-                    values = given.loc[table.frame.index].to_numpy()
+            index, values = table.frame.index, np.asarray(given)
+            if isinstance(given, pd.Series) and index.is_unique and index.isin(given.index).all():
+                values = given.loc[index].to_numpy()  # the same rows, perhaps in another order
             table = replace(table, frame=table.frame.assign(**{name: values}))
             roles[role] = Expression.column(name)
     return table, roles
@@ -125,7 +124,8 @@ def _refuse_identifiers(encoder: Encoder, columns: Mapping[str, Column], counted
             if nearly_unique or (levels > 0.45 * rows and levels >= 30):
                 raise InputError(
                     f"Column {factor.label!r} has {levels:,} different values in {rows:,} rows, "
-                    f"like an ID; leave it out, or write (1 | {factor.label}) for repeated measures."
+                    f"like an ID; leave it out, or write (1 | {factor.label}) for repeated "
+                    "measures."
                 )
 
 

@@ -25,9 +25,9 @@ class Variable:
     """A column as it was in training: its levels, or else its range and a typical value."""
 
     levels: list[str] | None = None
-    lowest: float | None = None
-    highest: float | None = None
-    typical: float | None = None  # the mean, or the lower of two values
+    lowest: float = np.nan
+    highest: float = np.nan
+    typical: float = np.nan  # the mean, or the lower of two values
 
     @classmethod
     def of(cls, column: Column, trials: Array) -> "Variable":
@@ -134,10 +134,11 @@ class Schema:
         """Encode complete rows with the training state."""
         for name, column in columns.items():
             levels = self.variables[name].levels
-            if levels and isinstance(column, Labels) and name not in self.groups:
-                if (unseen := column.codes >= len(levels)).any():
-                    row = int(unseen.argmax())
-                    raise unseen_level(name, column.levels[column.codes[row]], where(row), levels)
+            if not (levels and isinstance(column, Labels)) or name in self.groups:
+                continue
+            if (unseen := column.codes >= len(levels)).any():
+                row = int(unseen.argmax())
+                raise unseen_level(name, column.levels[column.codes[row]], where(row), levels)
         design = self.scaling.apply(self.encoder.encode(columns, rows, where))
         offset = np.zeros(rows)
         if self.offset_expression:

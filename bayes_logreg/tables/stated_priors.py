@@ -120,7 +120,8 @@ def by_name(priors: PriorSpec) -> dict[str, Prior]:
             raise InputError(f"{given!r} is not a prior; use blr.Normal, blr.StudentT or blr.Flat.")
         if name in stated:
             raise InputError(
-                f"Two priors are given for {'the slopes' if name == ALL_SLOPES else name}; keep one."
+                f"Two priors are given for {'the slopes' if name == ALL_SLOPES else name}; "
+                "keep one."
             )
         stated[name] = prior
     return stated

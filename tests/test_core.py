@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from conftest import simulated
+from scipy import stats
+from scipy.optimize import approx_fprime
+
+import bayes_logreg as blr
+from bayes_logreg.core import blocks
+from bayes_logreg.core.likelihood import NegativeLogLikelihood, row_losses
+from bayes_logreg.estimators.firth import FirthObjective
+
+
+def test_logit_inverts_sigmoid():
+    assert blr.sigmoid(0) == 0.5
+    assert blr.logit(blr.sigmoid([-20, -1, 3])) == pytest.approx([-20, -1, 3])
+
+
+def test_losses_do_not_overflow():
+    eta = np.array([[-1e4, 1e4, 1e4, 0]])
+    counts = np.array([[1.0, 0, 1, 1], [0, 1, 0, 0]])
+    assert row_losses(eta, counts, np.ones(4)) == pytest.approx([0, 0, 1e4, np.log(2)])
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"), [("y ~ x + g", "binary"), ("g ~ x + z", "multinomial")]
+)
+def test_derivatives_match_finite_differences(formula, family):
+    priors = {"x": blr.StudentT(3, 0.5, 1), "Intercept": blr.Flat()}
+    problem = blr.Model(formula, simulated(), family=family, priors=priors).data.problem
+    point = np.random.default_rng(0).normal(size=problem.shape.coefficients)
+    nll, prior = NegativeLogLikelihood(problem), problem.priors
+    for function, hessian in ((nll, nll.curvature), (prior.penalty, prior.curvature)):
+        assert function(point)[1] == pytest.approx(
+            approx_fprime(point, lambda p, f=function: f(p)[0]), abs=1e-4
+        )
+        assert hessian(point) == pytest.approx(
+            approx_fprime(point, lambda p, f=function: f(p)[1]), abs=1e-4
+        )
+
+
+def test_firth_gradient_matches_finite_differences():
+    objective = FirthObjective(blr.Model("y ~ x + g", simulated()).data.problem)
+    point = np.array([0.3, -1, 0.5, 2])
+    assert objective(point)[1] == pytest.approx(
+        approx_fprime(point, lambda p: objective(p)[0]), abs=1e-4
+    )
+
+
+def test_default_prior_uses_range_or_two_standard_deviations():
+    data = simulated().assign(d=lambda f: 10 + 4 * f.d)
+    scales = {prior.term: prior.scale for prior in blr.Model("y ~ z + d", data).data.schema.priors}
+    assert scales == pytest.approx({"Intercept": 2.5, "z": 2.5 / (2 * data.z.std()), "d": 2.5 / 4})
+
+
+def test_a_rare_third_value_is_noticed_in_a_long_column():
+    x = np.zeros(50_000)
+    x[::3], x[7] = 1, 2
+    model = blr.Model.from_arrays(x, np.arange(50_000) % 2)
+    assert model.data.schema.priors[1].scale == pytest.approx(2.5 / (2 * x.std(ddof=1)))
+
+
+def test_intercept_prior_sits_at_the_means():
+    data = simulated()
+    problem = blr.Model("y ~ z", data, priors={"z": blr.StudentT(4, 1, 2)}).data.problem
+
+    def expected(point):
+        intercept, slope = problem.to_user @ point
+        return stats.norm.logpdf(intercept + slope * data.z.mean(), 0, 2.5) + stats.t.logpdf(
+            slope, 4, 1, 2
+        )
+
+    a, b = np.array([0.3, -2.0]), np.array([-1.0, 5.0])
+    assert problem.log_prior(a) - problem.log_prior(b) == pytest.approx(expected(a) - expected(b))
+
+
+def test_results_do_not_depend_on_the_number_of_cores(monkeypatch):
+    data = simulated(100_000)
+    usual = blr.Model("y ~ x + z + g", data).fit("map").coef
+    monkeypatch.setattr(blocks, "cores", lambda: 5)
+    assert blr.Model("y ~ x + z + g", data).fit("map").coef.equals(usual)

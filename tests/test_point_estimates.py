@@ -1,0 +1,206 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from conftest import BIRTHWT, POINT_METHODS, public, rare_exposure, simulated
+from scipy import optimize
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+import bayes_logreg as blr
+from bayes_logreg.estimators import profile
+
+HALF_CHI_SQUARE = 1.920729
+
+
+def test_per_row_descent(students):
+    path = students.descend(per_row=True)[["hours", "Intercept"]]
+    assert path.loc[1000].tolist() == pytest.approx([1.50, -9.94], abs=0.005)
+    assert path.loc[2000].tolist() == pytest.approx([1.91, -12.95], abs=0.005)
+
+
+def test_full_batch_descent_never_settles(students):
+    path = students.descend(epochs=200_000)[["hours", "Intercept"]]
+    expected = [[0.1143, 0.0036], [0.6151, -3.9134], [0.8313, -5.5174], [4.0551, -28.2421]]
+    assert path.loc[[0, 1000, 2000, 200_000]].to_numpy() == pytest.approx(
+        np.array(expected), abs=5e-5
+    )
+    assert (path.hours.diff().iloc[-1000:] > 0).all()
+
+
+def test_scikit_learn_default_is_a_map_estimate():
+    data = blr.study_hours()
+    priors = {"hours": blr.Normal(0, 1), "Intercept": blr.Flat()}
+    coef = blr.Model("passed ~ hours", data, priors=priors).fit("map").coef
+    theirs = LogisticRegression(tol=1e-10).fit(data[["hours"]], data.passed)
+    assert coef.tolist() == pytest.approx([-6.7245, 0.96098], abs=5e-5)
+    assert coef.tolist() == pytest.approx([theirs.intercept_[0], theirs.coef_[0, 0]], rel=1e-5)
+
+
+def test_default_map(students):
+    summary = students.fit("map").summary()
+    assert summary.estimate.tolist() == pytest.approx([-2.4826, 0.3567], abs=5e-5)
+    assert summary.se.tolist() == pytest.approx([1.717672, 0.198868], rel=1e-5)
+
+
+def test_mle_equals_statsmodels(birthwt):
+    expected = smf.logit(BIRTHWT, public("MASS", "birthwt")).fit(disp=0)
+    summary = birthwt.fit("mle").summary().loc[expected.params.index]
+    assert summary.estimate.to_numpy() == pytest.approx(expected.params.to_numpy(), rel=1e-7)
+    assert summary.se.to_numpy() == pytest.approx(expected.bse.to_numpy(), rel=1e-6)
+
+
+def test_large_mle_is_within_a_ten_thousandth_of_a_standard_error():
+    data = simulated(150_000)
+    expected = smf.logit("y ~ x + z + d", data).fit(disp=0)
+    coef = blr.Model("y ~ x + z + d", data).fit("mle").coef
+    assert ((coef - expected.params) / expected.bse).abs().max() < 1e-4
+
+
+def test_map_tends_to_the_mle_as_the_prior_widens():
+    def gap(sd):
+        model = blr.Model(
+            "y ~ x + z",
+            simulated(),
+            priors={"*": blr.Normal(0, sd), "Intercept": blr.Normal(0, sd)},
+        )
+        return (model.fit("map").coef - model.fit("mle").coef).abs().max()
+
+    assert gap(1) > gap(10) > gap(100) > gap(1e4)
+    assert gap(1e4) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [
+        ("mle", [1.83369561, 0.5123188816, 3.277782413]),
+        ("firth", [1.71216978, 0.4614845, 3.074588571]),
+    ],
+)
+def test_profile_intervals_match_r(birthwt, method, expected):
+    """The figures are from R's glm and logistf."""
+    summary = birthwt.fit(method).summary()
+    assert summary.loc["ht", ["estimate", "lower", "upper"]].tolist() == pytest.approx(
+        expected, abs=1e-4
+    )
+    assert summary.columns.name == "95% profile"
+
+
+def test_firth_on_separated_data_matches_logistf(students):
+    row = students.fit("firth").summary().loc["hours", ["estimate", "lower", "upper"]]
+    assert row.tolist() == pytest.approx([0.53448006, 0.03565194, 2.95107455], abs=1e-4)
+
+
+def test_firth_adds_a_half_to_each_cell_of_a_two_by_two_table():
+    table = pd.DataFrame({"x": [0, 1], "y": [3, 9], "n": [10, 9]})
+    slope = blr.Model("y ~ x", table, trials="n").fit("firth").coef["x"]
+    assert slope == pytest.approx(np.log(9.5 / 0.5 * 7.5 / 3.5), rel=1e-5)
+
+
+def penalised_nll(coef, X, y):
+    eta = X @ coef
+    weight = expit(eta) * expit(-eta)
+    return np.logaddexp(0, (1 - 2 * y) * eta).sum() - np.linalg.slogdet(X.T * weight @ X)[1] / 2
+
+
+@pytest.mark.parametrize(("rows", "outlier"), [(30, -900), (120, -400), (40, -60)])
+def test_firth_finds_the_highest_maximum_and_names_the_row(rows, outlier):
+    data = pd.concat([simulated(rows), pd.DataFrame({"x": [outlier], "y": [0]}, index=["odd"])])
+    X, y = np.column_stack([np.ones(rows + 1), data.x]), data.y.to_numpy()
+    searches = [
+        optimize.minimize(penalised_nll, [0, slope], (X, y), method="Nelder-Mead", tol=1e-10)
+        for slope in (1e-4, 1e-3, 0.01, 0.1, 1, 3)
+    ]
+    fit = blr.Model("y ~ x", data).fit("firth")
+    assert fit.coef.to_numpy() == pytest.approx(
+        min(searches, key=lambda s: s.fun).x, rel=1e-3, abs=1e-6
+    )
+    assert "Row odd alone decides" in fit.notes[0]
+
+
+def test_firth_profile_follows_the_lowest_valley():
+    random = np.random.default_rng(3)
+    for _ in range(6):
+        X = np.column_stack([np.ones(14), random.normal(size=(14, 2))])
+        y = (X @ [0, 2, 1] + random.logistic(size=14) > 0) * 1.0
+        summary = blr.Model.from_arrays(X[:, 1:], y).fit("firth").summary()
+        best = penalised_nll(summary.estimate.to_numpy(), X, y)
+        for limit in summary.iloc[1, 2:4]:
+            lowest = min(
+                optimize.minimize(
+                    lambda o, v=limit, X=X, y=y: penalised_nll(np.insert(o, 1, v), X, y), start
+                ).fun
+                for start in 3 * random.normal(size=(8, 2))
+            )
+            assert lowest - best == pytest.approx(HALF_CHI_SQUARE, abs=2e-3)
+
+
+def test_an_infinite_mle_has_a_one_sided_interval():
+    data = rare_exposure()
+    row = blr.Model("y ~ x + e", data).fit("mle").summary().loc["e"]
+    at_limit = smf.glm(
+        "y ~ x", data, family=sm.families.Binomial(), offset=row.lower * data.e
+    ).fit()
+    best = smf.logit("y ~ x", data[data.e == 0]).fit(disp=0)
+    assert best.llf - at_limit.llf == pytest.approx(HALF_CHI_SQUARE, abs=1e-4)
+    assert row.upper == np.inf
+
+
+def test_a_limit_that_does_not_converge_is_never_a_number(monkeypatch):
+    monkeypatch.setattr(profile, "_walk", lambda *arguments: None)
+    monkeypatch.setattr(profile, "_search", lambda *arguments: None)
+    comparison = blr.Model("y ~ x", simulated()).compare("mle")
+    row = comparison.to_dict()["methods"]["mle"]["x"]
+    assert (row["lower"], row["interval"]) == (None, "profile (did not converge)")
+    assert "not found" in str(comparison)
+
+
+def test_wald_stands_in_only_where_it_agrees(monkeypatch):
+    data = simulated(40_000).assign(e=0)
+    data.loc[:5, ["e", "y"]] = [[1, 1]] * 5 + [[1, 0]]
+    exact = blr.Model("y ~ x + e", data).fit("mle").summary()
+    monkeypatch.setattr(profile, "SLOW_WORK", 0)
+    fit = blr.Model("y ~ x + e", data).fit("mle")
+    assert fit.interval_label() == "95% Wald (profile for e)"
+    assert ((fit.summary().upper - exact.upper) / exact.se).abs().max() < 0.03
+
+
+def test_grouped_counts_with_an_offset_equal_statsmodels():
+    data = public("MASS", "menarche").assign(t=lambda f: np.linspace(1, 2, len(f)))
+    expected = sm.GLM(
+        np.column_stack([data.Menarche, data.Total - data.Menarche]),
+        sm.add_constant(data.Age),
+        sm.families.Binomial(),
+        offset=np.log(data.t),
+    ).fit()
+    comparison = blr.Model("Menarche ~ Age", data, trials="Total", offset="log(t)").compare("mle")
+    assert comparison["mle"].coef.to_numpy() == pytest.approx(expected.params.to_numpy(), rel=1e-7)
+    assert comparison.overdispersion["ratio"] == pytest.approx(
+        expected.pearson_chi2 / expected.df_resid
+    )
+
+
+def test_overdispersion_points_to_group_intercepts():
+    model = blr.Model("incidence ~ C(period)", public("lme4", "cbpp"), trials="size")
+    assert "(1 | clinic)" in model.compare("mle").overdispersion_sentences()[0]
+
+
+@pytest.mark.parametrize("method", POINT_METHODS)
+def test_an_offset_moves_its_coefficient_one_for_one(method):
+    data, flat = simulated(), {"*": "flat", "Intercept": "flat"}
+    plain = blr.Model("y ~ x", data, priors=flat).fit(method).coef
+    shifted = blr.Model("y ~ x", data, offset=2 * data.x, priors=flat).fit(method).coef
+    assert (plain - shifted).tolist() == pytest.approx([0, 2], abs=1e-5)
+
+
+def test_student_t_map_takes_the_higher_of_two_modes():
+    data = simulated(60)
+    for centre in (-1.0, -0.2):
+        priors = {"x": blr.StudentT(1, centre, 0.002), "Intercept": blr.Flat()}
+        slopes = np.linspace(-1.5, 2.5, 4001)[:, None, None]
+        eta = np.linspace(-1, 1, 81)[:, None] + slopes * data.x.to_numpy()
+        cost = np.logaddexp(0, (1 - 2 * data.y.to_numpy()) * eta).sum(axis=-1).min(axis=-1)
+        cost += np.log1p(((slopes.ravel() - centre) / 0.002) ** 2)
+        found = blr.Model("y ~ x", data, priors=priors).fit("map").coef["x"]
+        assert found == pytest.approx(slopes.ravel()[cost.argmin()], abs=0.01)

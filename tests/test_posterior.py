@@ -1,0 +1,233 @@
+import ctypes
+
+import numpy as np
+import pymc as pm
+import pytest
+from conftest import assert_matches_posterior, moments, public, quadrature, rare_exposure, simulated
+from scipy import stats
+
+import bayes_logreg as blr
+from bayes_logreg.core.likelihood import NegativeLogLikelihood, log_orderings
+from bayes_logreg.estimators import posterior
+from bayes_logreg.sampling import independence, nuts
+from bayes_logreg.sampling.whitening import unwhiten, whiten
+
+HOURS, PASSED = blr.study_hours().to_numpy().T
+SLOPE_SD = 2.5 / (2 * HOURS.std(ddof=1))
+
+
+@pytest.mark.parametrize("sampler", ["nuts", "independence"])
+@pytest.mark.parametrize(
+    ("width", "published"), [(1, (0.411, 0.206)), (4, (1.451, 0.688)), (16, (4.47, 2.65))]
+)
+def test_samplers_match_quadrature(sampler, width, published):
+    slope, intercept, weight = quadrature(HOURS, PASSED, width * SLOPE_SD, HOURS.mean())
+    assert moments(slope, weight) == pytest.approx(published, rel=3e-3)
+    prior = blr.Normal(0, 2.5 * width, autoscale=True)
+    summary = (
+        blr.Model("passed ~ hours", blr.study_hours(), priors=prior).fit(sampler=sampler).summary()
+    )
+    assert_matches_posterior(summary.loc["hours"], *moments(slope, weight))
+    assert_matches_posterior(summary.loc["Intercept"], *moments(intercept, weight))
+
+
+def assert_agree(first, second):
+    a, b = first.summary(), second.summary()
+    assert ((a.estimate - b.estimate).abs() < 4.5 * np.hypot(a.mcse_mean, b.mcse_mean)).all()
+    assert ((a.se / b.se - 1).abs() < 4.5 * np.sqrt(1 / a.ess_tail + 1 / b.ess_tail)).all()
+
+
+def test_samplers_agree_with_each_other(birthwt):
+    assert_agree(birthwt.fit(sampler="independence"), birthwt.fit(sampler="nuts"))
+
+
+@pytest.mark.parametrize("sampler", ["nuts", "independence"])
+def test_the_seed_decides_the_draws(sampler):
+    def draws(seed):
+        model = blr.Model("passed ~ hours", blr.study_hours())
+        return model.fit(sampler=sampler, seed=seed).idata.posterior["coef"].to_numpy()
+
+    assert np.array_equal(draws(3), draws(3))
+    assert not np.array_equal(draws(3), draws(4))
+
+
+def grouped_data():
+    data = simulated(90)
+    return data.assign(
+        site=np.arange(90) % 9, batch=np.arange(90) // 23, n=3, k=lambda f: f.y + f.d
+    )
+
+
+MODELS = {
+    "plain": ("y ~ x + g", {}),
+    "mixed priors": (
+        "k ~ x + z + g",
+        {
+            "trials": "n",
+            "offset": "d",
+            "priors": {"x": "student_t(3, 0.5, 1)", "z": "normal(1,2)", "Intercept": "flat"},
+        },
+    ),
+    "multinomial": (
+        "g ~ x + z + d",
+        {"family": "multinomial", "priors": {"x": "student_t(4,0,1)", "z": "learned"}},
+    ),
+    "three spreads": (
+        "y ~ x + z + (1 | site) + (1 | batch)",
+        {
+            "priors": {
+                "*": blr.LearnedScale(),
+                "site": "half_normal(2)",
+                "batch": "half_student_t(4, 1)",
+            }
+        },
+    ),
+}
+
+
+def numpy_density(problem, whitening, z):
+    points, jacobian = unwhiten(z, whitening, len(problem.groups), len(problem.spread_priors))
+    return problem.log_prior(points) + jacobian - NegativeLogLikelihood(problem).at_each(points)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_compiled_pymc_density_equals_numpy(name):
+    formula, keywords = MODELS[name]
+    problem = blr.Model(formula, grouped_data(), **keywords).data.problem
+    whitening = whiten(problem)
+    model, size = nuts.compiled_model(problem, whitening), whitening.dimension
+
+    def compiled(z):
+        gradient, value = np.empty(size), np.empty(1)
+        pointers = (a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (z, gradient, value))
+        assert model.compiled_logp_func.ctypes(size, *pointers, model.user_data.ctypes.data) == 0
+        return value[0], gradient
+
+    z = np.random.default_rng(0).normal(size=(5, size))
+    gaps = numpy_density(problem, whitening, z) - [compiled(point)[0] for point in z]
+    assert np.ptp(gaps) < 1e-9
+    up, down = (
+        numpy_density(problem, whitening, z[0] + step * np.eye(size)) for step in (1e-5, -1e-5)
+    )
+    assert compiled(z[0])[1] == pytest.approx((up - down) / 2e-5, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["multinomial", "three spreads"])
+def test_whitening_reports_its_true_jacobian(name):
+    formula, keywords = MODELS[name]
+    problem = blr.Model(formula, grouped_data(), **keywords).data.problem
+    whitening, layout = whiten(problem), (len(problem.groups), len(problem.spread_priors))
+    gaps = []
+    for z in np.random.default_rng(1).normal(size=(3, whitening.dimension)):
+        up, down = (
+            unwhiten(z + step * np.eye(len(z)), whitening, *layout)[0] for step in (1e-5, -1e-5)
+        )
+        gaps.append(np.linalg.slogdet((up - down) / 2e-5)[1] - unwhiten(z, whitening, *layout)[1])
+    assert np.ptp(gaps) < 1e-5
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_to_pymc_has_the_same_likelihood_and_named_coefficients(name):
+    formula, keywords = MODELS[name]
+    ours = blr.Model(formula, grouped_data(), **keywords)
+    problem, model = ours.data.problem, ours.to_pymc()
+    random = np.random.default_rng(0)
+    values = {v.name: random.normal(size=v.type.shape) for v in model.value_vars}
+    outputs = [*model.replace_rvs_by_values([model["coef"]]), model.observedlogp]
+    coef, likelihood = model.compile_fn(
+        outputs, inputs=model.value_vars, mode="FAST_COMPILE", on_unused_input="ignore"
+    )(values)
+    effects = [
+        np.exp(values[f"sd({g})_log__"]) * values[f"z_sd({g})"] for g in ours.data.schema.groups
+    ]
+    point = np.concatenate([np.linalg.solve(problem.to_user, coef), *effects])
+    expected = (
+        log_orderings(problem.counts).sum() - NegativeLogLikelihood(problem).at_each(point[None])[0]
+    )
+    assert likelihood == pytest.approx(expected)
+    assert list(model.coords["term"]) == ours.data.schema.terms
+
+
+def test_a_user_can_extend_and_sample_the_pymc_model(students):
+    with students.to_pymc() as model:
+        pm.Deterministic("odds_ratio", pm.math.exp(model["coef"][1]))
+        tree = pm.sample(500, tune=300, chains=2, cores=1, random_seed=0, progressbar=False)
+    assert np.log(tree.posterior["odds_ratio"]).mean() == pytest.approx(
+        0.411, abs=4 * 0.206 / 400**0.5
+    )
+
+
+def test_auto_keeps_nuts_on_small_problems_and_names_its_choice(students):
+    assert "NUTS" in students.fit().verdict
+    assert "independence" in blr.Model("y ~ x + z + g", simulated(5000)).fit().verdict
+
+
+def wide(rows, columns):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, columns)) + random.normal(size=(rows, 1))
+    return blr.Model.from_arrays(
+        X, X @ random.normal(size=columns) + random.logistic(size=rows) > 0
+    )
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(100, 30), (500, 50)])
+def test_the_gate_refuses_a_bad_proposal(rows, columns, monkeypatch):
+    monkeypatch.setattr(posterior, "QUICK_NUTS_WORK", 0)
+    model = wide(rows, columns)
+    assert model.fit().verdict.startswith("Sampling is sound (NUTS")
+    assert "POOR" in model.fit(sampler="independence", draws=250).verdict
+
+
+def test_a_rare_separated_dummy_among_many_rows_is_sampled_correctly():
+    data = rare_exposure(50_000, exposed=4)
+    fit = blr.Model("y ~ e", data).fit()
+    level = blr.logit(data.y[data.e == 0].mean())  # as good as known
+    slope = np.linspace(-15, 20, 7001)
+    weight = stats.norm.pdf(slope, 0, 2.5) * blr.sigmoid(level + slope) ** 4
+    assert "sound" in fit.verdict
+    assert_matches_posterior(fit.summary().loc["e"], *moments(slope, weight / weight.sum()))
+
+
+@pytest.mark.parametrize("weights", [1, 10**6])
+def test_single_precision_scoring_matches_double(weights):
+    problem = blr.Model("y ~ x + z", simulated(100_000).assign(w=weights), weights="w").data.problem
+    whitening, z = whiten(problem), np.random.default_rng(0).normal(size=(50, 3))
+    points = unwhiten(z, whitening, 0, 0)[0]
+    errors = independence._losses(problem, whitening, z, points) - NegativeLogLikelihood(
+        problem
+    ).at_each(points)
+    assert errors.std() < 2e-3
+
+
+def test_it_samples_harder_and_admits_when_that_fails(students):
+    assert students.fit(draws=100).estimate.attempts
+    assert students.fit(draws=100).verdict.startswith("Sampling is sound")
+    assert students.fit(draws=10).verdict.startswith("Sampling is POOR")
+
+
+def test_a_cauchy_prior_under_separation_reports_a_labelled_median():
+    priors = {"e": "cauchy(0, 2.5)", "z": "normal(0,1)", "Intercept": "flat"}
+    fit = blr.Model("y ~ z + e", rare_exposure(), priors=priors).fit()
+    assert fit.coef["e"] == pytest.approx(float(fit.idata.posterior["coef"].sel(term="e").median()))
+    assert fit.summary().columns.name.startswith("median")
+    assert "median" in fit.notes[0]
+
+
+@pytest.mark.parametrize("method", ["map", "posterior"])
+def test_an_improper_posterior_is_refused(method):
+    with pytest.raises(blr.InputError, match="flat prior on e leaves the posterior improper"):
+        blr.Model("y ~ x + e", rare_exposure(), priors=["e=flat", "Intercept=flat"]).fit(method)
+
+
+@pytest.mark.parametrize("term", ["x", "e"])
+def test_a_flat_prior_that_is_held_in_is_allowed(term):
+    """The data hold x. The intercept's prior holds e, which moves the log odds at the means."""
+    assert np.isfinite(
+        blr.Model("y ~ x + e", rare_exposure(), priors={term: "flat"}).fit("map").coef
+    ).all()
+
+
+def test_posterior_matches_rstanarm_on_grouped_counts():
+    """The figures are from rstanarm under the default prior."""
+    model = blr.Model("Menarche ~ Age", public("MASS", "menarche"), trials="Total")
+    assert_matches_posterior(model.fit().summary().loc["Age"], 1.60667, 0.05740)

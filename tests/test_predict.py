@@ -1,0 +1,178 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from conftest import public, rare_exposure, simulated
+from scipy.special import expit
+
+import bayes_logreg as blr
+
+DATA = simulated(150)
+
+
+def glm(formula, data, **keywords):
+    return smf.glm(formula, data, family=sm.families.Binomial(), **keywords).fit()
+
+
+def test_plug_in_predictions_equal_statsmodels():
+    formula, new = "y ~ center(x) * g + np.log(z)", simulated(10, seed=5)
+    expected = (
+        glm(formula, DATA, offset=DATA.d).get_prediction(new, offset=new.d).summary_frame(alpha=0.1)
+    )
+    predicted = blr.Model(formula, DATA, offset="d").fit("mle").predict(new, level=0.9)
+    assert predicted.iloc[:, :3].to_numpy() == pytest.approx(
+        expected.iloc[:, [0, 2, 3]].to_numpy(), abs=1e-6
+    )
+
+
+def test_the_posterior_averages_over_its_draws(students):
+    fit = students.fit()
+    intercept, slope = fit.idata.posterior["coef"].to_numpy().reshape(-1, 2).T
+    chances = expit(intercept + 9 * slope)
+    expected = [chances.mean(), *np.quantile(chances, [0.025, 0.975])]
+    assert fit.predict({"hours": 9}).iloc[0, :3].tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "terms", ["scale(x) + poly(z, 2)", "bs(z, df=4) + C(d)", "cr(z, df=3) + I(g == 'a')"]
+)
+def test_one_row_is_predicted_with_the_training_state(terms):
+    fit = blr.Model(f"y ~ {terms}", DATA).fit("map")
+    assert fit.predict(DATA.iloc[[7]]).probability[7] == pytest.approx(
+        fit.predict(DATA).probability[7]
+    )
+    far = fit.predict(DATA.iloc[[7]].assign(z=9.5))
+    assert 0 < far.probability[7] < 1
+    assert far.outside_range[7]
+
+
+@pytest.mark.parametrize("method", ["map", "posterior"])
+def test_rows_keep_their_index_and_gaps_stay_empty(method):
+    fit = blr.Model("y ~ x + g", DATA).fit(method)
+    new = pd.DataFrame({"x": [2, np.nan, -2, 0], "g": ["a", "a", " B", None]}, index=list("pqpr"))
+    predicted = fit.predict(new)
+    assert predicted.index.tolist() == list("pqpr")
+    assert predicted.probability.isna().tolist() == [False, True, False, True]
+    assert predicted.predicted.tolist() == [1, pd.NA, 0, pd.NA]
+    assert fit.predict(new, threshold=0.01).predicted.iloc[2] == 1
+    assert fit.predict(new.iloc[[1]]).note.tolist() == ["missing predictor"]
+    assert fit.predict(new.head(0)).empty
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"g": "z"}, "g is 'z'"),
+        ({"g": 1}, "g is '1'"),
+        ({"d": 7}, r"C\(d\) is '7'"),
+        ({"x": "high"}, "'x' should hold numbers"),
+        ({"z": -1}, "undefined"),
+    ],
+)
+def test_unusable_new_rows_are_named(change, message):
+    fit = blr.Model("y ~ x + g + C(d) + log(z)", DATA).fit("map")
+    with pytest.raises(blr.InputError, match=message):
+        fit.predict(DATA.head(2).assign(**change))
+
+
+def test_an_infinite_mle_predicts_its_limits(students):
+    predicted = students.fit("mle").predict({"hours": [1, 6, 7, 8, 20]})
+    np.testing.assert_array_equal(predicted.probability, [0, 0, np.nan, 1, 1])
+    assert "cannot say" in predicted.note[2]
+    data = rare_exposure()
+    expected = np.where(data.e, 1, glm("y ~ x", data[data.e == 0]).predict(data))
+    assert blr.Model("y ~ x + e", data).fit("mle").predict(
+        data
+    ).probability.to_numpy() == pytest.approx(expected)
+
+
+def test_a_completely_separated_mle_reproduces_its_rows():
+    X = np.random.default_rng(0).normal(size=(40, 6))
+    y = X.sum(axis=1) > 0
+    assert blr.Model.from_arrays(X, y).fit("mle").predict(X).probability.tolist() == y.tolist()
+
+
+def test_odds_ratios_have_reference_rows_and_units(birthwt):
+    fit = birthwt.fit("mle")
+    table = fit.odds_ratios(per={"age": 10})
+    assert table.index[:4].tolist() == [
+        "age (per 10)",
+        "lwt",
+        "C(race)[1] (reference)",
+        "C(race)[T.2]",
+    ]
+    assert table.iloc[0].tolist() == pytest.approx(
+        np.exp(10 * np.array([-0.02706978, -0.10018931, 0.0433762])), rel=1e-4
+    )
+    assert table.odds_ratio.iloc[2] == 1
+    with pytest.raises(blr.InputError, match="did you mean 'age'"):
+        fit.odds_ratios(per={"Age ": 10})
+
+
+def test_risk_difference_equals_statsmodels():
+    margins = (
+        smf.logit("y ~ d + x + z", DATA)
+        .fit(disp=0)
+        .get_margeff(dummy=True)
+        .summary_frame()
+        .loc["d"]
+    )
+    row = blr.Model("y ~ d + x + z", DATA).fit("mle").risk_contrast("d").loc["risk difference"]
+    assert row.tolist() == pytest.approx(margins.iloc[[0, 1, 4, 5]].tolist(), rel=1e-5)
+
+
+@pytest.mark.parametrize(("name", "values"), [("g", ["a", "c"]), ("z", [2, 7])])
+def test_risks_go_through_interactions_and_transforms(name, values):
+    formula = "y ~ g * np.log(z) + x"
+    before, after = (glm(formula, DATA).predict(DATA.assign(**{name: v})).mean() for v in values)
+    table = blr.Model(formula, DATA).fit("mle").risk_contrast(name, *values)
+    assert table.estimate.tolist() == pytest.approx([before, after, after - before, after / before])
+
+
+def test_a_risk_ratio_has_the_textbook_interval():
+    table = pd.DataFrame({"e": [0, 1], "y": [12, 30], "n": [80, 90]})
+    row = blr.Model("y ~ e", table, trials="n").fit("mle").risk_contrast("e").loc["risk ratio"]
+    margin = 1.959964 * np.sqrt(1 / 12 - 1 / 80 + 1 / 30 - 1 / 90)
+    assert [row.lower, row.upper] == pytest.approx(
+        30 / 90 / (12 / 80) * np.exp([-margin, margin]), rel=1e-5
+    )
+
+
+def test_posterior_risks_on_many_rows_agree_with_the_delta_method():
+    model = blr.Model("y ~ d + x", simulated(30_000))
+    draws, delta = (
+        model.fit(m).risk_contrast("d").loc["risk difference"] for m in ("posterior", "mle")
+    )
+    assert abs(draws.estimate - delta.estimate) < 0.1 * delta.se
+    assert draws.se == pytest.approx(delta.se, rel=0.08)
+
+
+def test_probability_that_an_effect_is_positive(students):
+    assert students.fit().probability_positive()["hours"] == pytest.approx(0.982, abs=0.01)
+    assert students.fit("map").probability_positive()["hours"] == pytest.approx(0.9636, abs=1e-3)
+    with pytest.raises(blr.Unavailable):
+        students.fit("firth").probability_positive()
+
+
+def test_the_median_age_at_menarche():
+    model = blr.Model("Menarche ~ Age", public("MASS", "menarche"), trials="Total")
+    assert model.fit("mle").crossing("Age")[:2].tolist() == pytest.approx(
+        [13.00662, 0.03867], abs=1e-5
+    )
+    assert model.fit().crossing("Age")[:2].tolist() == pytest.approx([13.007, 0.039], abs=0.005)
+
+
+def test_a_crossing_through_a_transform():
+    data = public("MASS", "menarche").assign(log_age=lambda f: np.log(f.Age))
+    curved = blr.Model("Menarche ~ log(Age)", data, trials="Total").fit("mle").crossing("Age", 0.9)
+    straight = (
+        blr.Model("Menarche ~ log_age", data, trials="Total").fit("mle").crossing("log_age", 0.9)
+    )
+    assert curved.estimate == pytest.approx(np.exp(straight.estimate), rel=1e-9)
+    assert curved.se == pytest.approx(curved.estimate * straight.se, rel=2e-3)
+
+
+def test_an_infinite_mle_has_no_effects(students):
+    with pytest.raises(blr.Unavailable, match="infinite"):
+        students.fit("mle").crossing("hours")

@@ -1,0 +1,145 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import arviz as az
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from conftest import rare_exposure, simulated
+
+import bayes_logreg as blr
+from bayes_logreg.results import storage
+
+FIXTURES = Path(__file__).parent / "fixtures"
+DATA = rare_exposure(90).assign(site=np.arange(90) % 6)
+RICH = "y ~ poly(x, 2) + cr(z, df=3) + C(g, ref='b') + e"
+CASES = [
+    *[(RICH, method, {"offset": "log(z)"}) for method in ("mle", "firth", "map", "posterior")],
+    ("g ~ scale(x)", "posterior", {"family": "multinomial"}),
+    ("y ~ bs(x, df=4) + (1 | site)", "posterior", {}),
+    ("y ~ x + z", "map", {"priors": "learned"}),
+]
+
+
+@pytest.mark.parametrize("include_data", [False, True])
+@pytest.mark.parametrize(("formula", "method", "keywords"), CASES)
+def test_a_loaded_fit_is_identical(formula, method, keywords, include_data, tmp_path):
+    fit = blr.Model(formula, DATA, **keywords).fit(method)
+    blr.save(fit, tmp_path / "fit.nc", include_data=include_data)
+    loaded = blr.load(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(loaded.predict(DATA), fit.predict(DATA), check_exact=True)
+    pd.testing.assert_frame_equal(loaded.odds_ratios(), fit.odds_ratios(), check_exact=True)
+    assert str(loaded) == str(fit)
+    if method != "mle":
+        effect = loaded.risk_contrast("x", 0, 1, data=None if include_data else DATA)
+        pd.testing.assert_frame_equal(effect, fit.risk_contrast("x", 0, 1))
+
+
+def test_a_new_process_predicts_the_same_without_pymc(students, tmp_path):
+    fit = students.fit()
+    blr.save(fit, tmp_path / "fit.nc")
+    code = (
+        "import sys, bayes_logreg as blr; print(blr.load(sys.argv[1]).predict({'hours': "
+        "5}).probability[0]);"
+        "assert not {'pymc', 'pytensor', 'nutpie', 'matplotlib'} & set(sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "fit.nc"])
+    assert float(printed) == fit.predict({"hours": 5}).probability[0]
+    assert az.summary(az.from_netcdf(tmp_path / "fit.nc")).index.tolist() == [
+        "coef[Intercept]",
+        "coef[hours]",
+    ]
+
+
+def test_no_rows_are_saved_unless_asked(tmp_path):
+    def largest_array(**keywords):
+        blr.save(
+            blr.Model("y ~ x + z", simulated(5000)).fit("map"), tmp_path / "fit.nc", **keywords
+        )
+        stored = xr.load_dataset(tmp_path / "fit.nc", group="fit").drop_vars("description")
+        return max(array.size for array in stored.values())
+
+    assert largest_array() == 9
+    with pytest.raises(blr.Unavailable, match="saved without"):
+        blr.load(tmp_path / "fit.nc").risk_contrast("x", 0, 1)
+    assert largest_array(include_data=True) >= 5000
+
+
+def test_a_limit_made_of_rows_is_saved_only_when_asked(tmp_path):
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    fit = blr.Model.from_arrays(X, X.sum(axis=1) > 0).fit("mle")
+    with pytest.raises(blr.InputError, match="include_data"):
+        blr.save(fit, tmp_path / "fit.nc")
+    blr.save(fit, tmp_path / "fit.nc", include_data=True)
+    pd.testing.assert_frame_equal(blr.load(tmp_path / "fit.nc").predict(-X), fit.predict(-X))
+
+
+@pytest.mark.parametrize("name", ["posterior", "mle", "groups"])
+def test_version_1_files_still_open(name):
+    expected = json.loads((FIXTURES / "version_1.json").read_text())
+    fit = blr.load(FIXTURES / f"version_1_{name}.nc")
+    assert fit.predict(expected["rows"]).probability.tolist() == pytest.approx(
+        expected[name]["probability"]
+    )
+    assert fit.summary().lower.tolist() == pytest.approx(expected[name]["lower"])
+    assert "rows used" in str(fit)
+
+
+@pytest.fixture
+def saved(students, tmp_path):
+    blr.save(students.fit("map"), tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+def test_damaged_foreign_and_newer_files_are_refused(saved, tmp_path):
+    def refuses(message):
+        with pytest.raises(blr.InputError, match=message):
+            blr.load(saved)
+
+    whole = saved.read_bytes()
+    for content in (
+        whole[: len(whole) // 2],
+        b"",
+        b"a,b\n1,2\n",
+        whole.replace(b"hours", b"years"),
+    ):
+        saved.write_bytes(content)
+        refuses("damaged")
+    saved.write_bytes(whole)
+    with h5py.File(saved, "r+") as file:
+        file.attrs["format_version"] = 2
+    refuses("newer format version 2")
+    xr.Dataset({"a": 1}).to_netcdf(saved, engine="h5netcdf")
+    refuses("not a saved fit")
+
+
+def test_a_formula_in_a_file_meets_the_allow_list(tmp_path):
+    fit = blr.Model("y ~ x", DATA).fit("map")
+    fit.schema.encoder.text = f"y ~ open('{tmp_path / 'made'}', 'w')"
+    blr.save(fit, tmp_path / "fit.nc")
+    with pytest.raises(blr.InputError, match="cannot call open"):
+        blr.load(tmp_path / "fit.nc")
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_failed_write_leaves_the_old_file(students, saved, monkeypatch):
+    def full_disk(path, content):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(storage.Path, "write_bytes", full_disk)
+    with pytest.raises(blr.InputError, match="No space left"):
+        blr.save(students.fit("firth"), saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_saving_never_overwrites_the_data(csv):
+    path = csv(DATA)
+    with pytest.raises(blr.InputError, match="overwrite the input"):
+        blr.save(blr.Model("y ~ x", path).fit("map"), path)
