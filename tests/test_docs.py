@@ -1,0 +1,114 @@
+import ast
+import inspect
+import re
+import shlex
+from pathlib import Path
+
+import nbformat
+import pytest
+from conftest import public
+from nbclient import NotebookClient
+
+import bayes_logreg as blr
+from bayes_logreg.cli.arguments import parse
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+LAYERS = [
+    "core",
+    "tables",
+    "sampling",
+    "estimators",
+    "results",
+    "analysis",
+    "model",
+    "reporting",
+    "sklearn",
+    "cli",
+    "compare",
+    "__main__",
+]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    public("MASS", "birthwt").to_csv("birthwt.csv", index=False)
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p, "python")], ids=lambda p: p.name)
+def test_python_examples_run(page, workspace):
+    names = {}
+    exec("\n".join(examples(page, "python")), names)
+    assert names["blr"] is blr
+
+
+def test_command_examples_run(workspace, command):
+    for line in examples(ROOT / "docs" / "command-line.md", "sh")[0].splitlines():
+        _, _, module, *arguments = shlex.split(line)
+        assert command(*module.split(".")[1:], *arguments)[0] == 0
+    assert {"fit.nc", "ht.md", "predictions.csv"} <= {path.name for path in workspace.iterdir()}
+
+
+def test_the_readme_shows_real_output(command):
+    *exact, sampled = examples(PAGES[0], "text")[0].splitlines()
+    lesson = command("compare")[1]
+    assert all(line in lesson for line in exact)
+    slope = re.search(r"posterior mean +equal-tailed +(\S+)", lesson)[1]
+    assert float(sampled.split()[3]) == pytest.approx(float(slope), abs=0.02)
+
+
+def test_every_option_is_documented():
+    page = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
+    options = {*vars(parse(["compare"])), *vars(parse(["predict", "fit", "data"]))}
+    missing = {name for name in options if f"--{name.replace('_', '-')}" not in page}
+    assert missing == {"command", "data", "formula", "fit"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists()
+
+
+def test_public_names_have_docstrings():
+    things = [getattr(blr, name) for name in blr.__all__]
+    things += [getattr(blr.plots, name) for name in blr.plots.__all__]
+    for owner in (blr.Model, blr.Fit):
+        things += [
+            getattr(owner, name)
+            for name in vars(owner)
+            if name[0] != "_" and name not in getattr(owner, "__annotations__", ())
+        ]
+    assert [thing for thing in things if not inspect.getdoc(thing)] == []
+
+
+def test_imports_point_down():
+    package = ROOT / "bayes_logreg"
+    for path in package.rglob("*.py"):
+        layer = path.relative_to(package).parts[0].removesuffix(".py")
+        above = LAYERS[LAYERS.index(layer) + 1 :] if layer in LAYERS else LAYERS
+        modules = [
+            n.module
+            for n in ast.walk(ast.parse(path.read_bytes()))
+            if isinstance(n, ast.ImportFrom)
+        ]
+        used = {module.split(".")[1] for module in modules if module.startswith("bayes_logreg.")}
+        assert layer == "__init__" or not used & set(above), path
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.name)
+def test_notebooks_run_and_are_committed_with_outputs(path, tmp_path):
+    def pictures(notebook):
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+        return sum("image/png" in output.get("data", {}) for output in outputs)
+
+    notebook = nbformat.read(path, as_version=4)
+    committed = pictures(notebook)
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    assert pictures(notebook) == committed > 0
