@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Real
 
 
 class InputError(ValueError):
@@ -28,7 +29,7 @@ def plural(number: float, noun: str) -> str:
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that does not exist, with the nearest one that does."""
     by_lower = {option.lower(): option for option in known}
-    if nearest := get_close_matches(str(name).lower(), by_lower, n=1):
+    if nearest := get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.65):
         return InputError(f"There is no {kind} {name!r}; did you mean {by_lower[nearest[0]]!r}?")
     choices = listing(map(repr, by_lower.values()), most=12) or "none"
     return InputError(f"There is no {kind} {name!r}; the choices are {choices}.")
@@ -36,5 +37,5 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
 
 def check_probability(name: str, value: float) -> None:
     """Refuse a level or threshold that is not strictly between 0 and 1."""
-    if not 0 < value < 1:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise InputError(f"The {name} must lie between 0 and 1 (0.95 for 95%), not {value}.")

@@ -96,7 +96,7 @@ class Model(Displayable):
         Terms keep a frame's names, and are otherwise x0, x1 and so on. `trials`, `weights` and
         `offset` are arrays, and weights may be fractional.
         """
-        options = Options(event, trials, weights, offset, priors, family, whole_weights=False)
+        options = Options(event, trials, weights, offset, priors, family, arrays=True)
         model = cls.__new__(cls)
         model._hold(
             from_arrays(X, y, options), f"blr.Model.from_arrays(X, y{options.as_keywords()})"

@@ -1,5 +1,7 @@
 """Data for the benchmarks: simulated to be awkward, and some public."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -58,3 +60,7 @@ def default_scales(X):
     """The default prior's standard deviation for each column, to give the peers the same."""
     two_values = np.array([len(np.unique(column)) == 2 for column in X.T])
     return 2.5 / np.where(two_values, np.ptp(X, axis=0), 2 * X.std(axis=0, ddof=1))
+
+
+if __name__ == "__main__":  # python datasets.py ROWS FILE.csv
+    as_frame(*simulate(int(sys.argv[1]), 20)).to_csv(sys.argv[2], index=False, float_format="%.6g")

@@ -99,3 +99,22 @@ def test_frames_are_not_modified_and_later_edits_do_not_reach_the_model():
     pd.testing.assert_frame_equal(data, original)
     data.loc[:, "x"] = 0.0
     pd.testing.assert_frame_equal(fit.risk_contrast("d"), before)
+
+
+def test_arrays_are_paired_by_position_and_frames_by_index():
+    data = simulated().sort_values("z")
+    expected = table("y ~ x", data, "mle", offset="z")
+    same(
+        expected,
+        blr.Model.from_arrays(data[["x"]].to_numpy(), data.y, offset=data.z).fit("mle").summary(),
+    )
+    same(expected, table("y ~ x", data, "mle", offset=data.z.sort_index()))
+
+
+def test_masks_and_numbered_columns_are_respected():
+    data = simulated()
+    X = pd.DataFrame(data[["x", "z"]].to_numpy())
+    fit = blr.Model.from_arrays(X, data.y).fit("map")
+    assert fit.predict(X[[1, 0]]).equals(fit.predict(X))
+    masked = blr.Model.from_arrays(np.ma.masked_greater(X.to_numpy(), 8), data.y)
+    assert masked.data.schema.rows.used == (data.z <= 8).sum()

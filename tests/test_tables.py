@@ -40,6 +40,9 @@ SPELLINGS = {
     "a title": "Pilot study, 2026\n\n" + TEXT,
     "a padded title": "Pilot study,,,,\nExported,2026-01-05,,,\n" + TEXT,
     "a footnote": TEXT + "\nSource: the ward's records\n",
+    "a padded footnote": TEXT + ",,,,\nFrom the ward's records,,,,\n",
+    "a footnote with a comma": TEXT + "Source: the ward, 2026\n",
+    "R's write.table": DATA.to_csv(sep=" ").lstrip(),
     "Excel's separator line": "sep=;\n" + DATA.to_csv(index=False, sep=";"),
     "a trailing separator": TEXT.replace("\n", ",\n"),
     "capital names": DATA.rename(columns=str.upper).to_csv(index=False),
@@ -174,6 +177,10 @@ def test_a_numeric_missing_code(csv):
         (DATA.assign(g=["5/1/24", "12/2/24"] * 20), "'g' holds dates"),
         (DATA.assign(g=["5 Jan 2024", "March 3, 2024"] * 20), "'g' holds dates"),
         (DATA.assign(g=["AA", "Aa", "aa", "AA"] * 10), "differ only by case"),
+        (DATA.assign(g=["01JAN2020:00:00:00", "Feb2020"] * 20), "'g' holds dates"),
+        (DATA.assign(x=["1.125", "1.375", "2", "1,5"] * 10), "'x'.*'1,5'"),
+        (DATA.assign(x=["980", "3.250"] * 20, âge=DATA.d).to_csv(sep=";"), "number of thousands"),
+        (DATA.assign(note=["ok", "@"] * 20).to_csv().replace("@", '"'), "line 3 swallows"),
         (DATA.assign(g="one"), "g is constant"),
         (DATA.assign(x=[f"{i}%" for i in range(20)] * 2), "'x' should hold numbers"),
         (DATA.assign(x=""), "'x' has no values"),
@@ -193,7 +200,7 @@ def test_faults_in_a_table_are_named(data, message, csv):
 def test_an_unclosed_quote_does_not_swallow_rows(csv):
     data = DATA.assign(note="fine").to_csv(index=False).splitlines()
     data[20] = data[20].replace("fine", '"tall')
-    with pytest.raises(blr.InputError, match="line 21 is never closed"):
+    with pytest.raises(blr.InputError, match="line 21 swallows"):
         answer(csv("\n".join(data)))
 
 
@@ -235,3 +242,57 @@ def test_bad_counts_are_refused(keywords, message):
 def test_the_reader_raises_only_our_error(text):
     with suppress(blr.InputError):
         assert blr.Model("y ~ x", io.StringIO("y,x\n" + text)).data.schema.rows.used > 0
+
+
+@pytest.mark.parametrize("kind", ["dta", "sav"])
+def test_value_labels(kind, tmp_path):
+    path, data = tmp_path / f"data.{kind}", simulated(40)
+    data = data.assign(
+        g=data.g.map({"a": 1, "b": 2, "c": 3}), pain=np.arange(40) % 11, age=np.arange(40) + 20
+    )
+    data.loc[0, "age"] = 999
+    labels = {
+        "y": {0: "Alive", 1: "Dead"},
+        "g": {1: "white", 2: "black", 3: "black", 9: "Refused"},
+        "pain": {0: "none", 10: "worst"},
+        "x": {999: "Unknown"},
+        "age": {999: "Unknown"},
+    }
+    getattr(pyreadstat, f"write_{kind}")(data, path, variable_value_labels=labels)
+    found = answer(path, "y ~ x + pain + g", event=1)
+    assert list(found) == ["Intercept", "x", "pain", "g[T.black]"]
+    assert list(found.values()) == list(answer(data, "y ~ x + pain + I(g > 1)").values())
+    with pytest.raises(blr.InputError, match="'age'.*'Unknown'"):
+        answer(path, "y ~ age", event="dead")
+    for token in (999, "unknown"):
+        assert answer(path, "y ~ age", event="dead", missing=token) == answer(data[1:], "y ~ age")
+
+
+def test_single_precision_stata_numbers_are_what_was_typed(tmp_path):
+    data = DATA.assign(x=np.resize([0.1, 0.2, 0.3], 40))[["y", "x"]]
+    data.astype({"x": "float32"}).to_stata(tmp_path / "data.dta")
+    assert answer(tmp_path / "data.dta", "y ~ I(x > 0.2)") == answer(data, "y ~ I(x > 0.2)")
+
+
+@pytest.mark.parametrize(
+    ("term", "levels"),
+    [("C(g)", ["38.9", "250.1", "250.10"]), ("g", ["Decile 1", "Mayo 2"]), ("g", ["1:16", "1:32"])],
+)
+def test_codes_that_look_like_numbers_or_dates_stay_levels(term, levels, csv):
+    model = blr.Model(f"y ~ {term}", csv(DATA.assign(g=np.resize(levels, 40))))
+    assert model.data.schema.encoder.levels[term] == levels
+
+
+def test_missing_tokens_match_by_value_and_an_idle_one_is_noted():
+    data = DATA.assign(g=pd.Categorical(np.resize([1.0, 2.0, -99.0], 40)))
+    assert blr.Model("y ~ g", data, missing=-99).data.schema.rows.dropped == {"missing g": 13}
+    assert blr.Model("y ~ g", data, missing="98,99").data.schema.rows.notes == [
+        "No cell in use is '98,99'."
+    ]
+
+
+def test_a_polars_categorical_has_the_sorted_reference():
+    data = DATA.sort_values("g", ascending=False)
+    assert answer(pl.from_pandas(data).with_columns(pl.col("g").cast(pl.Categorical))) == answer(
+        DATA
+    )

@@ -1,8 +1,11 @@
 """Tools for the analyses that fit a problem many times."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
@@ -16,9 +19,15 @@ from bayes_logreg.estimators.methods import Sampling, estimate
 from bayes_logreg.results.fit import Fit, named
 from bayes_logreg.tables.dataset import Dataset
 
+_THIS_PROCESS = uuid4().hex
 WIDTHS = (0.25, 1.0, 4.0, 16.0)
 WIDTH_LABELS = {0.25: "x1/4", 1.0: "x1", 4.0: "x4", 16.0: "x16"}
 THREADED_CELLS = 50_000  # on smaller designs a refit is mostly Python, which threads only slow
+
+
+def _as_at_home[T](home: str, work: Callable[..., T], *arguments: Any) -> T:
+    """Dask delivers unaligned arrays, on which NumPy rounds differently and NUTS then strays."""
+    return work(*(arguments if home == _THIS_PROCESS else deepcopy(arguments)))
 
 
 def run_all[T](
@@ -30,7 +39,7 @@ def run_all[T](
 
     configured = get_active_backend()[1] is not None
     workers = -1 if problem.design.size >= THREADED_CELLS and not configured else None
-    results = []
+    work, results = partial(_as_at_home, _THIS_PROCESS, work), []
     with (
         progress.task(label, len(jobs)) as report,
         single_threaded_blas,

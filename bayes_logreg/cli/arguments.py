@@ -13,11 +13,19 @@ class Parser(argparse.ArgumentParser):
     """Reports a mistake as one sentence, like any other bad input."""
 
     def error(self, message: str) -> NoReturn:
+        if message.endswith("expected one argument"):
+            message += " (join a value that starts with - to its option with =)"
         raise InputError(f"{message[:1].upper()}{message[1:]}; see {self.prog} --help.")
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--level", type=float, default=0.95, help="of intervals (default 0.95)")
+    parser.add_argument(
+        "--missing",
+        metavar="TOKEN",
+        action="append",
+        help="a missing value; '' means only empty cells",
+    )
     parser.add_argument("--encoding", help="of a text file, if it is guessed wrongly")
     parser.add_argument("--json", action="store_true", help="print strict JSON and nothing else")
 
@@ -39,12 +47,6 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     add("--trials", metavar="COL", help="totals, when the outcome counts successes")
     add("--weights", metavar="COL", help="frequency weights")
     add("--offset", metavar="COL", help="added to the log odds")
-    add(
-        "--missing",
-        metavar="TOKEN",
-        action="append",
-        help="a missing value; '' means only empty cells",
-    )
 
     add = parser.add_argument_group("the posterior").add_argument
     add(

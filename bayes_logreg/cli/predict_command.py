@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_logreg import progress
 from bayes_logreg.analysis.comparison import json_ready
 from bayes_logreg.errors import InputError
-from bayes_logreg.files import check_destination, replacing
+from bayes_logreg.files import check_destination, check_extension, replacing
 from bayes_logreg.reporting.export import csv_pieces
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.results.prediction import FIELDS
@@ -36,12 +36,13 @@ def run(options: Namespace, arguments: list[str]) -> Iterable[str]:
     inputs = [os.path.expanduser(path) for path in (options.fit, source)]
     if options.output is not None:
         check_destination(options.output, inputs)
+        check_extension(options.output, [".json"] if options.json else [".csv", ".txt"])
     fit = load(options.fit)
     table = read_table(options.data, list(fit.schema.variables), options.encoding)
     if table.frame.empty:
         raise InputError("The table has no rows of data; check that the file is complete.")
     with progress.task("Predicting"):
-        predictions = fit.predict(table, options.level, options.threshold)
+        predictions = fit.predict(table, options.level, options.threshold, options.missing or ())
 
     pieces: Iterable[str]
     if options.json:

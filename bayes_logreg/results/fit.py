@@ -1,6 +1,6 @@
 """The result of fitting a model by one method."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -86,11 +86,17 @@ class Fit(Displayable):
         values = coefficients.probability_positive(self.estimate, self.schema, self.method)
         return pd.Series(values, self._index[: len(values)], name="probability_positive")
 
-    def predict(self, new: Any, level: float = 0.95, threshold: float = 0.5) -> pd.DataFrame:
+    def predict(
+        self, new: Any, level: float = 0.95, threshold: float = 0.5, missing: Sequence[str] = ()
+    ) -> pd.DataFrame:
         """For each row of a frame, file or array: probability, lower, upper, predicted class,
-        whether it is outside the training range, and a note where one is due."""
+        whether it is outside the training range, and a note where one is due.
+
+        `missing` adds to the tokens for a missing cell that the model was given.
+        """
         table = new_rows(new, list(self.schema.variables))
-        return predict_table(self.estimate, self.schema, table, level, threshold)
+        reader = CellReader(table, [*self.schema.missing, *map(str, missing)])
+        return predict_table(self.estimate, self.schema, reader, level, threshold)
 
     def risk_contrast(
         self,

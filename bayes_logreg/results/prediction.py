@@ -125,13 +125,14 @@ def _class_labels(classes: list[str], codes: Array) -> pd.api.extensions.Extensi
 
 
 def predict_table(
-    estimate: Estimate, schema: Schema, table: Table, level: float, threshold: float
+    estimate: Estimate, schema: Schema, reader: CellReader, level: float, threshold: float
 ) -> pd.DataFrame:
     """One row for each of the table's, empty where a predictor is missing."""
     check_probability("level", level)
     check_probability("threshold", threshold)
+    table = reader.table
     count, classes = len(table.frame), schema.outcome.classes
-    columns = schema.read(CellReader(table, schema.missing))
+    columns = schema.read(reader)
     incomplete = np.zeros(count, dtype=bool)
     for column in columns.values():
         incomplete |= is_missing(column)

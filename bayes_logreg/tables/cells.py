@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError, listing
+from bayes_logreg.tables.labelled import with_labels
 from bayes_logreg.tables.limits import LARGEST_VALUE
 from bayes_logreg.tables.numerals import (
     could_be_thousands,
@@ -21,13 +22,16 @@ from bayes_logreg.tables.numerals import (
 )
 from bayes_logreg.tables.table import Table, spelling_key
 
-USUAL_MISSING = ("na", "n/a", "nan", "null", ".")
-MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+USUAL_MISSING = ("na", "n/a", "nan", "null", ".", "#n/a", "<na>")
+MONTH = (
+    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?)\.?"
+)
 DATE = (
     r"(\d{4}[-/.] ?\d{1,2}[-/.] ?\d{1,2}\.?|\d{1,2}[-/.] ?\d{1,2}[-/.] ?(\d{4}|\d{2})"
-    rf"|\d{{1,2}}(st|nd|rd|th)?[-/. ]*{MONTH}([-/, ]*\d{{2,4}})?|([a-z]+,? )?{MONTH}[-/ ]+\d.*"
-    r"|(19|20)\d\d[-/](0[1-9]|1[0-2])|\d{1,2}/(19|20)\d\d|\d{4} ?[년年].*\d ?[일日월月])([ t,].*)?"
-    r"|\d{1,2}:\d\d(:\d\d)?( ?[ap]m)?"
+    rf"|\d{{1,2}}(st|nd|rd|th)?[-/. ]*{MONTH}([-/, ]*\d{{2,4}})?|([a-z]+,? )?{MONTH}[-/ ]*\d.*"
+    r"|(19|20)\d\d[-/](0[1-9]|1[0-2])|\d{1,2}/(19|20)\d\d|\d{4} ?[년年].*\d ?[일日월月])([ t,:].*)?"
+    r"|([02-9]|[012]\d):[0-5]\d(:\d\d)?( ?[ap]m)?"  # not 1:16, which is a titre
 )
 DECORATED_NUMBER = r"[^\w]{0,2}\d[\d.,]*\s?\D{0,6}"
 
@@ -73,9 +77,14 @@ def number_label(number: float) -> str:
 def level_key(level: object) -> str:
     """Spellings with one key are one level: ' Yes.' and 'yes', or '2.0' and 2."""
     key = spelling_key(str(level))
-    if re.fullmatch(r"[-+]?\d{1,15}(\.\d*)?(e[-+]?\d\d?)?", key):
+    if re.fullmatch(r"[-+]?\d{1,15}(\.0*|(\.\d*)?e[-+]?\d\d?)?", key):  # 250.10 is not 250.1
         return number_label(float(key))
     return key.rstrip(".") or key
+
+
+def _level_order(level: str) -> tuple[float, str]:
+    """Numerals by value, before other text."""
+    return float(level) if re.fullmatch(r"-?\d+(\.\d*)?", level) else np.inf, level
 
 
 def as_labels(column: Column) -> Labels:
@@ -95,6 +104,7 @@ class CellReader:
     table: Table
     missing: Sequence[str] = ()
     notes: list[str] = field(default_factory=list)
+    found_missing: bool = False  # whether any cell matched one of the user's tokens
 
     @cached_property
     def _usual(self) -> tuple[str, ...]:
@@ -102,12 +112,28 @@ class CellReader:
 
     @cached_property
     def _stated(self) -> list[str]:
-        return ["", *(token.strip().lower() for token in self.missing)]
+        return [token.strip().lower() for token in self.missing if token.strip()]
+
+    @cached_property
+    def _stated_numbers(self) -> Array:
+        tokens = pd.Series(self._stated, dtype="str").str.replace(",", ".")
+        return pd.to_numeric(tokens, errors="coerce").dropna().to_numpy(float)
+
+    def _cells(self, name: str) -> pd.Series:
+        """A column, with Stata's or SPSS's labels put in where they apply."""
+        cells, labels = self.table[name], self.table.labels(name)
+        return with_labels(self._without_stated_codes(name), labels) if labels else cells
+
+    def _without_stated_codes(self, name: str) -> pd.Series:
+        cells, labels = self.table[name], self.table.labels(name)
+        codes = [code for code, label in labels.items() if label.strip().lower() in self._stated]
+        stated = cells.isin([*codes, *self._stated_numbers])
+        self.found_missing |= stated.any()
+        return cells.mask(stated)
 
     def _checked(self, name: str, numbers: Array) -> Array:
-        if self.missing:
-            codes = pd.to_numeric(pd.Series(self._stated), errors="coerce").dropna()
-            numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+        if self._stated and (stated := np.isin(numbers, self._stated_numbers)).any():
+            numbers, self.found_missing = np.where(stated, np.nan, numbers), True
         if (extreme := np.abs(numbers) > LARGEST_VALUE).any():
             row = int(extreme.argmax())
             raise InputError(
@@ -127,7 +153,7 @@ class CellReader:
         if cells.dtype.kind in "iufb":
             return self._checked(name, np.array(cells.to_numpy(float, na_value=np.nan)))
         numbers = plain_numbers(cells) if cells.dtype == "str" else None
-        if numbers is None or (self.table.delimiter != "," and could_be_thousands(numbers)):
+        if numbers is None or could_be_thousands(cells):
             return None
         return self._checked(name, numbers)
 
@@ -142,28 +168,40 @@ class CellReader:
         return np.where(codes < 0, len(text) - 1, codes.astype(int)), text
 
     def _is_stated(self, text: pd.Series) -> Array:
-        return text.str.lower().isin(self._stated).to_numpy()
+        stated = text.str.lower().isin(self._stated).to_numpy()
+        if len(self._stated_numbers):
+            stated = (
+                stated | pd.to_numeric(text, errors="coerce").isin(self._stated_numbers).to_numpy()
+            )
+        self.found_missing |= stated.any()
+        return stated | (text == "").to_numpy()
 
     def _is_usual(self, text: pd.Series) -> Array:
         return text.str.lower().isin(self._usual).to_numpy()
 
     def _numbers_of(self, name: str, text: pd.Series) -> Array:
         lower = text.str.lower()
-        if lower.isin(["true", "false", *self._stated, *self._usual]).all():
+        if lower.isin(["true", "false", "", *self._stated, *self._usual]).all():
             return lower.map({"true": 1.0, "false": 0.0}).to_numpy(float)
         return read_numbers(text, name, self.table)
 
-    def _stray(self, name: str, codes: Array, text: pd.Series, stray: Array) -> InputError:
+    def _stray(
+        self, name: str, codes: Array, text: pd.Series, stray: Array, levels: bool = False
+    ) -> InputError:
         row = int(stray[codes].argmax())
         cell = text[codes[row]]
         return InputError(
             f"Column {name!r} should hold numbers, but {self.table.where(row)} has {cell[:60]!r}; "
-            "correct the cell, or declare it missing with --missing."
+            "correct the cell, or declare it missing with --missing"
+            + f", or write C({name}) if the values are levels" * levels
+            + "."
         )
 
     def numbers(self, name: str) -> Array:
         """A column that must be numeric."""
-        cells = self.table[name]
+        cells = self._cells(name)
+        if self.table.labels(name) and cells.dtype == "category":
+            cells = self._without_stated_codes(name)
         if (numbers := self._already_numbers(name, cells)) is not None:
             return numbers
         codes, text = self._distinct(cells)
@@ -174,37 +212,45 @@ class CellReader:
 
     def column(self, name: str, *, as_factor: bool = False, outcome: bool = False) -> Column:
         """A column of either kind. `as_factor` means the user has said that it holds levels."""
-        cells = self.table[name]
+        cells = self._cells(name)
         if cells.dtype.kind == "c":
             raise InputError(f"Column {name!r} holds complex numbers; give real ones.")
-        if cells.dtype.kind in "mM" and not as_factor:
+        kind = cells.cat.categories.dtype if cells.dtype == "category" else cells.dtype
+        if (kind.kind in "mM" or isinstance(kind, pd.PeriodDtype)) and not as_factor:
             raise self._refuse_dates(name, cells.iloc[0])
 
         def lose_labels(numbers: Array, truths: bool) -> bool:
-            """True and False should keep their names, and long IDs would collide as floats."""
-            too_long = as_factor and np.any(np.abs(numbers) >= 2**53)
-            return bool(too_long or (truths and (as_factor or outcome)))
+            """True and False keep their names; long IDs, or 250.1 and 250.10, would collide."""
+            if truths or not as_factor:
+                return truths and (as_factor or outcome)
+            numbers = numbers[~np.isnan(numbers)]
+            return bool(np.any(np.abs(numbers) >= 2**53)) or len(set(numbers.tolist())) < len(
+                numbers
+            )
 
-        quick = self._already_numbers(name, cells)
-        if quick is not None and not lose_labels(quick, cells.dtype.kind == "b"):
+        quick = None if as_factor and cells.dtype == "str" else self._already_numbers(name, cells)
+        if quick is not None and not lose_labels(
+            np.unique(quick) if as_factor else quick, cells.dtype.kind == "b"
+        ):
             return quick
 
         codes, text = self._distinct(cells)
         absent, usual = self._is_stated(text), self._is_usual(text)
         frequency = np.bincount(codes, minlength=len(text)) * ~(absent | usual)
-        categorical = isinstance(cells.dtype, pd.CategoricalDtype)
-        # Stata and SPSS columns with only some values labelled arrive as mixed categories.
-        if not categorical or cells.cat.categories.inferred_type in ("mixed", "mixed-integer"):
+        categorical = cells.dtype == "category"
+        if not categorical:
             numbers = self._numbers_of(name, text)
             numeric, stray = (
                 (frequency > 0) & ~np.isnan(numbers),
                 (frequency > 0) & np.isnan(numbers),
             )
-            if not stray.any() and not lose_labels(numbers, text[numeric].str.isalpha().any()):
+            if not stray.any() and not lose_labels(
+                numbers[numeric], text[numeric].str.isalpha().any()
+            ):
                 return self._checked(name, np.where(absent | usual, np.nan, numbers)[codes])
             mostly_numbers = 2 * frequency[numeric].sum() >= frequency.sum() or numeric.sum() > 10
             if stray.any() and mostly_numbers and not as_factor:
-                raise self._stray(name, codes, text, stray)
+                raise self._stray(name, codes, text, stray, levels=not outcome)
             if not (as_factor or outcome):
                 self._refuse_disguised(name, codes, text, frequency)
 
@@ -230,7 +276,8 @@ class CellReader:
         frame = self.table.frame
         text_columns = [j for j, kind in enumerate(frame.dtypes) if kind == "str"]
         for j, sample in zip(text_columns, sample_of_text(self.table), strict=True):
-            rest = sample[~(self._is_usual(sample) | self._is_stated(sample))].str.lower()
+            rest = sample.str.lower()
+            rest = rest[~rest.isin(["", *self._usual, *self._stated])]
             if (
                 len(rest)
                 and rest.str.fullmatch(r"[-+]?[.,]?\d[-+e\d.,]*|true|false|yes|no|y|n").all()
@@ -261,20 +308,22 @@ class CellReader:
             if len(seen) > 1:
                 variants = listing(map(repr, sorted(seen)))
                 # AA, Aa and aa are three genotypes.
-                if (len(spellings) == 1 and len(key) <= 2) or re.fullmatch(r"([a-z])\1", key):
+                if (len(spellings) == 1 and len(key) <= 2) or any(
+                    re.fullmatch(r"(?i:([a-z])\1)", x) and x.istitle() for x in seen
+                ):
                     raise InputError(
                         f"In column {name!r}, {variants} differ only by case and may be one level "
                         "or several; spell them the same, or give them distinct names."
                     )
                 self.notes.append(f"In {name}, {variants} were read as one level.")
-        levels = list(chosen.values()) if keep_order else sorted(chosen.values())
+        levels = list(chosen.values()) if keep_order else sorted(chosen.values(), key=_level_order)
         position = {level_key(level): i for i, level in enumerate(levels)}
         new_codes = np.where(present, [position.get(key, -1) for key in keys], -1)
         return Labels(new_codes[codes], tuple(levels))
 
     def known_levels(self, name: str, levels: Sequence[str]) -> Labels:
         """New rows of a column that had these levels. Any others are added after them."""
-        codes, text = self._distinct(self.table[name])
+        codes, text = self._distinct(self._cells(name))
         position = {level_key(level): i for i, level in enumerate(levels)}
         found, new_codes = list(levels), []
         absent, usual = self._is_stated(text), self._is_usual(text)

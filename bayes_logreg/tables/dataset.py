@@ -15,7 +15,7 @@ from bayes_logreg.core.distributions import Flat, GroupPrior, LearnedScale, Term
 from bayes_logreg.core.priors import Priors
 from bayes_logreg.core.problem import Grouping, Problem
 from bayes_logreg.core.scaling import Scaling
-from bayes_logreg.errors import InputError, listing, unknown
+from bayes_logreg.errors import InputError, listing
 from bayes_logreg.tables import stated_priors
 from bayes_logreg.tables.cells import Column, Labels
 from bayes_logreg.tables.encoder import Encoder, check_size
@@ -44,11 +44,13 @@ class Options:
     family: str = "binary"
     missing: Sequence[str] = ()
     encoding: str | None = None
-    whole_weights: bool = True
+    arrays: bool = False  # X and y: weights may be fractional, and every column is used
 
     def __post_init__(self) -> None:
         if self.family not in FAMILIES:
-            raise unknown("family", self.family, FAMILIES)
+            raise InputError(
+                f"The family is 'binary' (also for counts) or 'multinomial', not {self.family!r}."
+            )
         if self.trials is not None and (self.family != "binary" or self.event is not None):
             raise InputError(
                 "With --trials the outcome counts successes, so --event and --family multinomial "
@@ -62,7 +64,7 @@ class Options:
             value = getattr(self, option.name)
             if option.name in ("trials", "weights", "offset") and not isinstance(value, str | None):
                 written += f", {option.name}={option.name}"
-            elif value not in (option.default, []) and option.name != "whole_weights":
+            elif value not in (option.default, []) and option.name != "arrays":
                 code = (
                     re.sub(r"\b(?=[A-Z]\w+\((\w+=|\)))", "blr.", repr(value))
                     if option.name == "priors"

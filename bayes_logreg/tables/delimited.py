@@ -16,6 +16,7 @@ from bayes_logreg.errors import InputError, plural
 from bayes_logreg.tables.table import Table, name_key
 
 DELIMITERS = "\t;|,"  # a tie goes to the earlier, because commas also occur in numbers
+NOTE = re.compile(r"\s*((sources?|notes?)\s*:|[*#\u2020] |```)", re.IGNORECASE)
 HEAD_ROWS = 200
 HEAD_CHARACTERS = 2**20
 
@@ -74,20 +75,39 @@ def header_position(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> i
     )
 
 
-def _is_footnote(cells: Sequence[str]) -> bool:
-    return len(cells) == 1 and not re.fullmatch(r"[-+.,\d\s]+", cells[0])
+def _without_notes(body: list[Row], width: int) -> list[Row]:
+    """Cut off lines of prose below the data: after a blank row, or plainly not a row."""
+    end = len(body)
+    for i in reversed(range(len(body))):
+        cells = body[i][1]
+        if not _filled(cells):
+            continue
+        if (len(cells) >= width and _filled(cells[1:])) or re.fullmatch(r"[-+.,\d\s]*", cells[0]):
+            break
+        after_gap = i > 0 and not _filled(body[i - 1][1])
+        if NOTE.match(cells[0]) or (" " in cells[0].strip() and (after_gap or len(cells) == 1)):
+            end = i
+    while 0 < end < len(body) and not _filled(body[end - 1][1]):
+        end -= 1
+    return body[:end]
 
 
 def assemble(header: list[str], body: list[Row], path: Path | None, delimiter: str = "") -> Table:
     """Make a table of text cells, without blank lines or notes below the data."""
-    width = len(header)
-    while body and (not _filled(body[-1][1]) or (width > 1 and _is_footnote(body[-1][1]))):
-        if width == 1 and body[-1][1] == [""]:  # written as "", so a missing value
-            break
+    if len(header) > 1:
+        body = [
+            row for row in _without_notes(body, len(header)) if len(row[1]) > 1 or _filled(row[1])
+        ]
+    while body and not body[-1][1]:  # in a single column, other blank lines are missing values
         body.pop()
-    if width > 1:
-        body = [(line, cells) for line, cells in body if len(cells) > 1 or _filled(cells)]
-    named = max(i for i, name in enumerate(header) if name.strip()) + 1
+    # R's write.table numbers the rows in a column that has no name.
+    if (
+        delimiter != ","
+        and body
+        and all(len(c) == len(header) + 1 and c[0].isdigit() and c[-1] for _, c in body)
+    ):
+        header = ["", *header]
+    width, named = len(header), max(i for i, name in enumerate(header) if name.strip()) + 1
     for line, cells in body:
         if len(cells) != width:
             if _filled(cells[width:]) or (len(cells) < named and _filled(cells)):
@@ -98,6 +118,17 @@ def assemble(header: list[str], body: list[Row], path: Path | None, delimiter: s
             cells[:] = [*cells, *[""] * width][:width]
     frame = pd.DataFrame([cells for _, cells in body], columns=header, dtype="str")
     return Table(frame, path, np.array([line for line, _ in body], dtype=int), delimiter)
+
+
+def _refuse_swallowed_rows(body: list[Row], width: int, delimiter: str) -> None:
+    """A stray quotation mark turns the rows after it into one cell."""
+    for line, cells in body:
+        if "\n" in (text := delimiter.join(cells)):
+            later = [part.count(delimiter) for part in text.split("\n")[1:] if part.strip()]
+            if later and min(later) >= max(width - 1, 1):
+                raise InputError(
+                    f"A quotation mark on line {line} swallows the rows below; remove it."
+                )
 
 
 def _regular_body(text: str, header: Row, delimiter: str) -> pd.DataFrame | None:
@@ -139,8 +170,6 @@ def parse(text: str, wanted: Collection[str], path: Path | None) -> Table:
         raise InputError(
             f"The file is not a table ({error}); check its quotation marks."
         ) from error
-    if text.count('"') % 2:
-        for line, cells in body:
-            if any("\n" in cell and cell.count(delimiter) >= len(header) - 1 for cell in cells):
-                raise InputError(f"A quotation mark on line {line} is never closed; remove it.")
+    if '"' in text:
+        _refuse_swallowed_rows(body, len(header), delimiter)
     return assemble(header, body, path, delimiter)

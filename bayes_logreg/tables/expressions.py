@@ -109,6 +109,13 @@ class Expression:
                     raise InputError("A formula can call functions only by name.")
                 _check_call(node)
                 nodes += [*node.args, *(keyword.value for keyword in node.keywords)]
+            elif isinstance(node, ast.Compare) and any(
+                isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr)
+                for side in (node.left, *node.comparators)
+            ):
+                raise InputError(
+                    "Bracket each comparison around & or |, as in I((a > 1) & (b == 2))."
+                )
             elif isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.List | ast.Tuple):
                 nodes += ast.iter_child_nodes(node)
             elif isinstance(node, ast.BitXor):
@@ -141,6 +148,8 @@ class Factor:
 
 def find_level(wanted: object, levels: tuple[str, ...], column: str) -> int:
     """The position of a level, in any letter case."""
+    if isinstance(wanted, Labels | np.ndarray):
+        raise InputError(f"Put the level of {column} in quotes; without them it names a column.")
     keys = [level_key(level) for level in levels]
     if level_key(wanted) not in keys:
         shown = level_key(wanted) if isinstance(wanted, float) else wanted

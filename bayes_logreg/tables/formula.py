@@ -148,7 +148,9 @@ def _expand(right: str, dot: list[str], names: dict[str, str]) -> list[list[str]
         raise
     except (FormulaicError, SyntaxError, ValueError, TypeError, AttributeError, LookupError,
             RecursionError, MemoryError, StopIteration) as error:  # fmt: skip
-        raise InputError(f"Cannot read the right side of the formula; {EXAMPLE}.") from error
+        raise InputError(
+            f"Cannot read the right side of the formula; {EXAMPLE} and arithmetic in I()."
+        ) from error
     return [[factor.expr for factor in term.factors] for term in terms]
 
 

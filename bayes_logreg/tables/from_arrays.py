@@ -1,5 +1,6 @@
 """From arrays X and y to a `Dataset`, without copying clean numbers more than once."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from bayes_logreg.core.scaling import standardise
 from bayes_logreg.errors import InputError, listing
 from bayes_logreg.tables.dataset import Dataset, Options, assemble
 from bayes_logreg.tables.encoder import Encoder, check_size
-from bayes_logreg.tables.from_table import from_table
+from bayes_logreg.tables.from_table import ROLES, from_table
 from bayes_logreg.tables.limits import LARGEST_VALUE, MOST_TRIALS
 from bayes_logreg.tables.outcome import class_counts
 from bayes_logreg.tables.reading import read_table
@@ -20,6 +21,8 @@ from bayes_logreg.tables.table import Table
 
 def as_matrix(values: Any) -> Array:
     """(rows, columns); a flat list is one column."""
+    if np.ma.isMaskedArray(values):
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         matrix = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
     except ValueError as error:
@@ -73,18 +76,23 @@ def _clean_numbers(
 
 def from_arrays(x: Any, y: Any, options: Options) -> Dataset:
     """Columns keep a data frame's names, and are otherwise x0, x1 and so on."""
-    x = x.to_frame() if isinstance(x, pd.Series) else x
+    if isinstance(x, pd.Series) or (isinstance(x, np.ndarray) and x.dtype.names):
+        x = pd.DataFrame(x)
+    # Everything is paired by position, whatever index it has.
+    given = {role: getattr(options, role) for role in ROLES}
+    options = replace(
+        options, **{r: v.to_numpy() for r, v in given.items() if isinstance(v, pd.Series)}
+    )
     frame = read_table(x).frame if hasattr(x, "columns") else None
     matrix: Any = as_matrix(x) if frame is None else frame
     rows, width = matrix.shape
     check_size(rows, width + 1)
-    labelled = frame is not None and all(isinstance(name, str) for name in frame.columns)
-    names = (
-        [str(name).strip() for name in matrix.columns]
-        if labelled
-        else [f"x{j}" for j in range(width)]
+    labels = range(width) if frame is None else frame.columns
+    names = [f"x{label}" if isinstance(label, int) else str(label).strip() for label in labels]
+    outcome = as_matrix(y).ravel() if np.ma.isMaskedArray(y) else np.asarray(y)
+    ordered = (
+        pd.Categorical(y) if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) else None
     )
-    outcome = np.asarray(y)
     if outcome.shape not in ((rows,), (rows, 1)):
         raise InputError(
             f"y must have one value for each of the {rows:,} rows of X, not {outcome.shape}."
@@ -100,10 +108,15 @@ def from_arrays(x: Any, y: Any, options: Options) -> Dataset:
     if (
         distinct
         and numeric
+        and ordered is None
         and (found := _clean_numbers(np.asarray(matrix), outcome, names, name, options))
     ):
         return found
-    table = pd.DataFrame(matrix).set_axis(names, axis="columns").assign(**{name: outcome})
+    table = (
+        pd.DataFrame(matrix)
+        .set_axis(names, axis="columns")
+        .assign(**{name: outcome if ordered is None else ordered})
+    )
     return from_table(f"{name} ~ ." if names else f"{name} ~ 1", table, options)
 
 
@@ -112,6 +125,8 @@ def new_rows(source: Any, names: list[str]) -> Table:
     unnamed = isinstance(source, pd.DataFrame) and all(isinstance(c, int) for c in source.columns)
     if isinstance(source, pd.Series):
         source = source.to_frame() if source.name in names else source.to_frame().T
+    if unnamed and set(names) <= {f"x{label}" for label in source.columns}:
+        return Table(source.add_prefix("x"))
     if unnamed and not set(names) <= set(map(str, source.columns)):
         frame = source
     elif isinstance(source, list) and source and isinstance(source[0], dict):

@@ -10,7 +10,7 @@ import pandas as pd
 from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.scaling import standardise
 from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables.cells import CellReader, Column, Labels, as_labels, is_missing
+from bayes_logreg.tables.cells import CellReader, Column, Labels, as_labels, is_missing, level_key
 from bayes_logreg.tables.dataset import Dataset, Options, assemble
 from bayes_logreg.tables.encoder import Encoder, Locator, check_size
 from bayes_logreg.tables.expressions import Evaluator, Expression, Factor
@@ -44,16 +44,25 @@ def _roles(table: Table, options: Options) -> tuple[Table, dict[str, Expression]
                 raise InputError(f"Give {role} as a column's name, or as one number for each row.")
             name = role if role not in table.names else f"{role} given"
             index, values = table.frame.index, np.asarray(given)
-            if isinstance(given, pd.Series) and index.is_unique and index.isin(given.index).all():
+            if (
+                isinstance(given, pd.Series)
+                and given.index.is_unique
+                and index.isin(given.index).all()
+            ):
                 values = given.loc[index].to_numpy()  # the same rows, perhaps in another order
             table = replace(table, frame=table.frame.assign(**{name: values}))
             roles[role] = Expression.column(name)
     return table, roles
 
 
-def _dot_columns(text: str, table: Table, roles: Mapping[str, Expression]) -> list[str]:
+def _dot_columns(
+    text: str, table: Table, roles: Mapping[str, Expression], unnamed: bool
+) -> list[str]:
     """What `.` stands for: every named column with no other job, spelled as in the formula."""
-    spelled = {table.position(name): name for name in mentioned(text)}
+    spelled: dict[int, str] = {}
+    for name in mentioned(text):
+        if (other := spelled.setdefault(table.position(name), name)) != name:
+            raise InputError(f"{other!r} and {name!r} are the same column; spell it one way.")
     if "." not in text:
         return []
     formula = Encoder(text, ["any"]).formula
@@ -63,7 +72,7 @@ def _dot_columns(text: str, table: Table, roles: Mapping[str, Expression]) -> li
     return [
         spelled.get(position, name)
         for position, name in enumerate(table.names)
-        if position not in excluded and name and not name.startswith("Unnamed: ")
+        if position not in excluded and name and (unnamed or not name.startswith("Unnamed: "))
     ]
 
 
@@ -167,9 +176,18 @@ def from_table(text: str, source: Any, options: Options) -> Dataset:
     extras = [value for role in ROLES if isinstance(value := getattr(options, role), str)]
     table = read_table(source, [*mentioned(text), *extras], options.encoding)
     table, roles = _roles(table, options)
-    encoder = Encoder(text, _dot_columns(text, table, roles))
+    encoder = Encoder(text, _dot_columns(text, table, roles, unnamed=options.arrays))
     formula, reader = encoder.formula, CellReader(table, options.missing)
     columns = _read_columns(reader, encoder, roles)
+    if any(options.missing) and not reader.found_missing:
+        reader.notes.append(
+            f"No cell in use is {listing(map(repr, filter(None, options.missing)))}."
+        )
+    by_code = {
+        level_key(code): label for code, label in table.labels(formula.outcome.variables[0]).items()
+    }
+    if options.event is not None and isinstance(columns[formula.outcome.variables[0]], Labels):
+        options = replace(options, event=by_code.get(level_key(options.event), options.event))
     rows, dropped = _complete_rows(table, columns)
     columns = _take(columns, rows)
 
@@ -182,7 +200,7 @@ def from_table(text: str, source: Any, options: Options) -> Dataset:
             expression, Evaluator(columns, encoder.state, np.ones(len(rows))), where
         )
         if role != "offset":
-            whole = options.whole_weights or role == "trials"
+            whole = not options.arrays or role == "trials"
             check_counts(f"The {role} column {expression.label!r}", given[role], where, whole)
             if role == "trials":
                 _counts(formula.outcome, Evaluator(columns), given, options, where)

@@ -1,5 +1,7 @@
 """Read text cells as numbers, whichever decimal mark the file uses."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -50,10 +52,10 @@ def _marks_in_file(table: Table) -> set[str]:
     return {mark for mark in ".," if clear.str.fullmatch(rf"[-+]?\d+[{mark}]\d+").any()}
 
 
-def could_be_thousands(numbers: Array) -> bool:
-    """Whether cells read with a decimal point might all be whole numbers, such as 1.250."""
-    sample = np.abs(numbers[:SAMPLE_ROWS])
-    return not np.any((sample > 0) & (sample < 1) | (sample >= 1000))
+def could_be_thousands(cells: pd.Series) -> bool:
+    """Whether every point in a column of plain numbers might mark thousands, as in 1.250."""
+    dotted = [cell for cell in cells.head(SAMPLE_ROWS).dropna().tolist() if "." in cell]
+    return bool(dotted) and all(re.fullmatch(EITHER, cell) for cell in dotted)
 
 
 def read_numbers(cells: pd.Series, name: str, table: Table) -> Array:
@@ -63,13 +65,24 @@ def read_numbers(cells: pd.Series, name: str, table: Table) -> Array:
         tidy = cells[unusual].str.normalize("NFKC").str.replace("[\u2212\u2013]", "-", regex=True)
         cells = cells.mask(unusual, tidy)
     point, comma = _read_with(cells, "."), _read_with(cells, ",")
+    dots, commas = (
+        cells.str.contains(mark, regex=False).to_numpy() & ~np.isnan(np.fmax(point, comma))
+        for mark in ".,"
+    )
+    if dots.any() and commas.any() and not (dots & commas).any():
+        # Both marks, but never in one number: the rarer is a slip, not a thousands separator.
+        return (
+            np.where(commas, np.nan, point)
+            if dots.sum() >= commas.sum()
+            else np.where(dots, np.nan, comma)
+        )
     surplus = np.isnan(comma).sum() - np.isnan(point).sum()
     differing = np.flatnonzero((point != comma) & ~np.isnan(point + comma))
     if surplus or not len(differing):
         return comma if surplus < 0 else point
 
     example, marks = cells.iloc[differing[0]], _marks_in_file(table)
-    if "." in example and marks != {","}:
+    if "." in example and ("." in marks or not (marks or table.delimiter == ";")):
         return point
     if "," in example and (marks == {","} or (table.delimiter == ";" and not marks)):
         return comma

@@ -1,6 +1,7 @@
 """Turn the outcome column, with any trials and weights, into counts of each class."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -64,7 +65,9 @@ def _binary_classes(name: str, levels: tuple[str, ...], event: object) -> list[s
         chosen = level_key(event)
         if familiar and chosen not in by_key and chosen in (*OPPOSITE, *OPPOSITE.values()):
             chosen = [*(yes if chosen in OPPOSITE else no), chosen][0]
-        if chosen not in by_key and len(levels) == 2:
+        if chosen not in by_key and (
+            len(levels) == 2 or get_close_matches(chosen, by_key, cutoff=0.7)
+        ):
             raise InputError(
                 f"The outcome {name!r} has no value {event!r}; choose --event from {shown}."
             )

@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayes_logreg.errors import InputError
 from bayes_logreg.tables import delimited
+from bayes_logreg.tables.labelled import read_labelled
 from bayes_logreg.tables.table import Table
 
 UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -61,16 +62,24 @@ def _workbook_table(path: Path, wanted: Collection[str]) -> Table:
     return table
 
 
-def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.reset_index(drop=not any(frame.index.names))
+def _parquet_table(path: Path) -> Table:
+    frame = pd.read_parquet(path)
+    return Table(frame.reset_index(drop=not any(frame.index.names)), path)
 
 
-FRAME_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
-    ".parquet": lambda path: _with_index_as_columns(pd.read_parquet(path)),
-    ".pq": lambda path: _with_index_as_columns(pd.read_parquet(path)),
-    ".dta": pd.read_stata,
-    ".sav": pd.read_spss,
-    ".zsav": pd.read_spss,
+def _foreign_table(source: Any) -> Table:
+    """From polars or Arrow, where only an ordered category has an order that the user chose."""
+    try:
+        frame = source.to_pandas()
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise InputError(f"pandas cannot hold these data ({error}); cast the column.") from error
+    unordered = [n for n, kind in frame.dtypes.items() if kind == "category" and not kind.ordered]
+    return Table(frame.astype(dict.fromkeys(unordered, "str")))
+
+
+FRAME_READERS: dict[str, Callable[[Path], Table]] = {
+    **dict.fromkeys((".parquet", ".pq"), _parquet_table),
+    **dict.fromkeys((".dta", ".sav", ".zsav"), read_labelled),
 }
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 
@@ -89,14 +98,9 @@ def _file_table(path: Path, wanted: Collection[str], encoding: str | None) -> Ta
         with warnings.catch_warnings(action="ignore"):
             if suffix in WORKBOOKS:
                 return _workbook_table(path, wanted)
-            return Table(FRAME_READERS[suffix](path), path)
+            return FRAME_READERS[suffix](path)
     except InputError:
         raise
-    except ImportError as error:
-        package = "python-calamine" if suffix in WORKBOOKS else "pyreadstat"
-        raise InputError(
-            f"Reading {suffix} files needs a library: pip install {package}"
-        ) from error
     except Exception as error:  # each library has its own exceptions for a damaged file
         raise InputError(
             f"{path} is damaged or not a {suffix} file; save it again, or as CSV."
@@ -119,7 +123,7 @@ def read_table(source: Any, wanted: Collection[str] = (), encoding: str | None =
             return delimited.parse(content, wanted, None)
         return _text_table(content, wanted, None, encoding)
     if hasattr(source, "to_pandas"):
-        return Table(source.to_pandas())
+        return _foreign_table(source)
     if isinstance(source, Mapping):
         try:
             single_row = all(pd.api.types.is_scalar(value) for value in source.values())

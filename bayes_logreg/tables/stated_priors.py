@@ -39,6 +39,7 @@ KINDS: dict[str, Callable[..., Prior]] = {
     "halfnormal": HalfNormal,
     "halfstudentt": HalfStudentT,
 }
+SYNONYMS = {"sd": "sigma", "scale": "sigma", "mean": "mu", "location": "mu", "nu": "df"}
 CALL = re.compile(r"([a-z_ -]+?) ?(?:\(([^()]*)\))?")
 RANGE = re.compile(r"([\d.]+) ?% between (\S+) and (\S+)")
 EXAMPLES = "write one like normal(0,1), student_t(3,0,2.5), flat, or '95% between 1/4 and 4'"
@@ -49,6 +50,25 @@ def _number(text: str) -> float:
     return float(top) / float(bottom) if slash else float(top)
 
 
+def _from_call(kind: str, arguments: list[str]) -> Prior:
+    numbers: list[float] = []
+    options: dict[str, Any] = {}
+    for argument in arguments:
+        key, equals, value = (part.strip() for part in argument.partition("="))
+        if key == "autoscale":
+            options[key] = {"": True, "true": True, "false": False}[value]
+        elif equals:
+            options[SYNONYMS.get(key, key)] = _number(value)
+        else:
+            numbers.append(_number(argument))
+    # A centre with no spread after it was probably meant as the spread.
+    most = 3 if kind in ("studentt", "t", "or", "oddsratio") else 2
+    has_centre = kind in ("normal", "cauchy", "studentt", "t")
+    if len(numbers) > most or (has_centre and len(numbers) == most - 1 and "sigma" not in options):
+        raise ValueError(arguments)
+    return KINDS[kind](*numbers, **options)
+
+
 def parse_prior(text: str) -> Prior:
     """A prior from text such as 'normal(0, 1)' or '95% between 1/4 and 4'."""
     tidy = " ".join(text.lower().split())[:200]
@@ -57,27 +77,9 @@ def parse_prior(text: str) -> Prior:
             level, lower, upper = map(_number, match.groups())
             return Normal.from_odds_ratios(lower, upper, level / 100)
         if match := CALL.fullmatch(tidy):
-            numbers: list[float] = []
-            options: dict[str, Any] = {}
-            for argument in match[2].replace(" ", "").split(",") if match[2] else []:
-                key, equals, value = argument.partition("=")
-                if key == "autoscale":
-                    options[key] = {"": True, "true": True, "false": False}[value]
-                elif equals:
-                    options[key] = _number(value)
-                else:
-                    numbers.append(_number(argument))
-            kind = re.sub("[-_ ]", "", match[1])
-            # One number for a Normal could be meant as its mean or as its spread.
-            if (
-                len(numbers) + len(options.keys() - {"autoscale"}) == 1
-                and numbers
-                and kind in ("normal", "cauchy")
-            ):
-                raise ValueError(text)
-            if len(numbers) > (3 if kind in ("studentt", "t", "or", "oddsratio") else 2):
-                raise ValueError(text)
-            return KINDS[kind](*numbers, **options)
+            return _from_call(
+                re.sub("[-_ ]", "", match[1]), match[2].split(",") if match[2] else []
+            )
     except InputError:
         raise
     except (ValueError, TypeError, KeyError, ArithmeticError):
@@ -157,14 +159,15 @@ def assign(
     def key(name: str) -> str:
         return name_key(name).replace(" ", "").replace("`", "")
 
-    stated = {}
+    stated: dict[str, Prior] = {}
     for name, prior in by_name(priors).items():
         matches = (
             [name] if name in (*known, ALL_SLOPES) else [k for k in known if key(k) == key(name)]
         )
         if not matches:
             raise unknown("term", name, known)
-        stated[matches[0]] = prior
+        if stated.setdefault(matches[0], prior) is not prior:
+            raise InputError(f"Two priors are given for {matches[0]}; keep one.")
 
     def first(names: list[str], default: Prior) -> Prior:
         return next((stated[name] for name in names if name in stated), default)

@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -32,6 +33,7 @@ class Table:
     lines: Array | None = None  # each row's line in the file
     delimiter: str = ""
     notes: list[str] = field(default_factory=list)
+    value_labels: dict[str, dict[Any, str]] = field(default_factory=dict)  # by column, then code
 
     @cached_property
     def names(self) -> list[str]:
@@ -59,6 +61,12 @@ class Table:
 
     def __getitem__(self, name: str) -> pd.Series:
         return self.frame[self.frame.columns[self.position(name)]]
+
+    def labels(self, name: str) -> dict[Any, str]:
+        """A Stata or SPSS column's labels, by code."""
+        return (
+            self.value_labels.get(self.names[self.position(name)], {}) if self.value_labels else {}
+        )
 
     def where(self, row: int) -> str:
         """Name a row so that the user can find it."""
