@@ -127,7 +127,7 @@ def bambi(frame, formula, keywords):
     return timed(fit)
 
 
-def numpyro(frame, formula, keywords):
+def numpyro(frame, formula, keywords, reuse=False):
     import numpyro as npr
 
     npr.set_host_device_count(4)
@@ -141,16 +141,18 @@ def numpyro(frame, formula, keywords):
         coef = npr.sample("coef", npr.distributions.Normal(0, 2.5).expand([X.shape[1] + 1]))
         npr.sample("y", npr.distributions.Bernoulli(logits=coef[0] + X @ coef[1:]), obs=y)
 
-    # MCMC.run compiles anew on every call. Under pmap, later fits of this shape do not.
-    @partial(jax.pmap, in_axes=(0, None, None))
     def chain(key, X, y):
         kernel = npr.infer.NUTS(model, dense_mass=True)
         sampler = npr.infer.MCMC(kernel, num_warmup=TUNE, num_samples=1000, progress_bar=False)
         sampler.run(key, X, y)
         return sampler.get_samples()["coef"]
 
+    # MCMC.run compiles for every fit. Keeping one pmap skips that, for data of the same shape.
+    kept = jax.pmap(chain, in_axes=(0, None, None))
+
     def fit(seed):
-        return to_user(np.asarray(chain(jax.random.split(jax.random.PRNGKey(seed), 4), X, y)))
+        chains = kept if reuse else jax.pmap(partial(chain), in_axes=(0, None, None))
+        return to_user(np.asarray(chains(jax.random.split(jax.random.PRNGKey(seed), 4), X, y)))
 
     return timed(fit)
 
@@ -178,9 +180,10 @@ def rstanarm(frame, formula, keywords):
 
 TOOLS = {
     "ours": ours,
-    "independence": lambda *problem: ours(*problem, sampler="independence"),
+    "independence": partial(ours, sampler="independence"),
     "Bambi": bambi,
     "NumPyro": numpyro,
+    "NumPyro, reused": partial(numpyro, reuse=True),
     "rstanarm": rstanarm,
 }
 

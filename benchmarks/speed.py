@@ -91,7 +91,7 @@ def posterior(folder):
     def rate(runs):
         return median(run["ess"] / run["seconds"] for run in runs[1:] or runs) if runs else None
 
-    peers = ["Bambi", "NumPyro", *["rstanarm"] * bool(shutil.which("Rscript"))]
+    peers = ["Bambi", "NumPyro", *["rstanarm"] * bool(shutil.which("Rscript")), "NumPyro, reused"]
     header = [
         "Data",
         "ours, default",
@@ -111,7 +111,7 @@ def posterior(folder):
         ]
         runs = {tool: fits(tool, problem) for tool in tools}
         rates = [rate(runs.get(tool)) for tool in ("ours", "independence", *peers)]
-        best = max(filter(None, rates[2:]), default=None)
+        best = max(filter(None, rates[2:-1]), default=None)
         add_row(problem, *rates, *(best and own and own / best for own in rates[:2]))
         if problem in plain[:3:2]:
             firsts[problem] = runs

@@ -183,3 +183,24 @@ def test_large_data_get_no_log_likelihood_unless_asked():
     fit = blr.Model("y ~ x", simulated(4000)).fit()
     assert "log_likelihood" not in fit.idata
     assert fit.to_idata(log_likelihood=True).log_likelihood["outcome"].shape == (4, 1000, 4000)
+
+
+def test_nothing_is_credited_to_data_that_say_nothing():
+    model = blr.Model(
+        "y ~ d + copy", simulated().assign(copy=lambda f: f.d * 1.0, y=np.arange(80) % 2)
+    )
+    assert "the prior is what steadies it" in model.steadiness("posterior").conclusion
+    for prior in (blr.Normal(-2, 0.01), blr.Normal(0, 0.001)):
+        verdicts = blr.Model("y ~ x", simulated(), priors=prior).sensitivity().conclusions.verdict
+        assert verdicts["x"] == "prior decides"
+
+
+def test_weights_do_not_spoil_the_checks():
+    binomial = pd.DataFrame({"y": range(5), "n": 4, "w": [5, 20, 30, 20, 5]})
+    assert blr.Model("y ~ 1", binomial, trials="n", weights="w").check().predictive.min() > 0.2
+    data = simulated()
+    scores = [
+        blr.Model.from_arrays(data.x, data.y, weights=np.full(80, w)).check("mle").scores
+        for w in (1, 0.01)
+    ]
+    assert scores[1].iloc[2:].to_numpy() == pytest.approx(scores[0].iloc[2:].to_numpy(), rel=1e-4)

@@ -204,3 +204,23 @@ def test_student_t_map_takes_the_higher_of_two_modes():
         cost += np.log1p(((slopes.ravel() - centre) / 0.002) ** 2)
         found = blr.Model("y ~ x", data, priors=priors).fit("map").coef["x"]
         assert found == pytest.approx(slopes.ravel()[cost.argmin()], abs=0.01)
+
+
+@pytest.mark.parametrize("origin", [0, 10, 200, 1980])
+def test_firth_does_not_depend_on_the_origin_of_a_raw_polynomial(origin):
+    data = public("MASS", "birthwt").assign(a=lambda f: f.age + origin)
+    orthogonal = blr.Model("low ~ poly(a, 3)", data).fit("firth")
+    raw = blr.Model("low ~ a + I(a**2) + I(a**3)", data).fit("firth")
+    assert raw.predict(data).probability.to_numpy() == pytest.approx(
+        orthogonal.predict(data).probability, abs=1e-4
+    )
+    cubic = [fit.summary().iloc[3] for fit in (raw, orthogonal)]
+    assert (cubic[0] / cubic[0].se).to_numpy() == pytest.approx(
+        (cubic[1] / cubic[1].se).to_numpy(), abs=2e-3
+    )
+
+
+def test_overdispersion_does_not_depend_on_the_prior():
+    data = pd.DataFrame({"x": range(6), "y": [10, 30, 40, 60, 80, 90], "n": 100})
+    model = blr.Model("y ~ x", data, trials="n", priors=blr.Normal(0, 0.03))
+    assert model.compare("map").overdispersion["ratio"] == pytest.approx(0.70, abs=0.01)

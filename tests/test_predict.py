@@ -176,3 +176,12 @@ def test_a_crossing_through_a_transform():
 def test_an_infinite_mle_has_no_effects(students):
     with pytest.raises(blr.Unavailable, match="infinite"):
         students.fit("mle").crossing("hours")
+
+
+def test_without_an_intercept_a_level_is_not_called_an_odds_ratio():
+    assert blr.Model("y ~ 0 + g + x", DATA).fit("map").odds_ratios().index.tolist() == ["x"]
+
+
+def test_a_flat_curve_has_no_crossing():
+    with pytest.raises(blr.Unavailable, match="flat"):
+        blr.Model("passed ~ hours", blr.study_hours().assign(passed=0)).fit("map").crossing("hours")

@@ -68,7 +68,8 @@ class Checks(Displayable):
             for k in self.fit.schema.outcome.shown_classes
         ]
         # The rate among the other observations, kept off zero by half a count for each class.
-        rate = (np.maximum(totals - 1, 0) + 0.5) / (totals.sum() - 1 + len(totals) / 2)
+        one = np.minimum(seen.count, 1)
+        rate = (totals[seen.seen] - one / 2) / (totals.sum() - one + one * len(totals) / 2)
         return pd.Series(
             {
                 "elpd_loo": elpd,
@@ -76,7 +77,7 @@ class Checks(Displayable):
                 "log_loss": -elpd / totals.sum(),
                 "brier": np.average(errors, weights=seen.count),
                 "auc": np.mean(areas),
-                "baseline_log_loss": np.average(-np.log(rate[seen.seen]), weights=seen.count),
+                "baseline_log_loss": np.average(-np.log(rate), weights=seen.count),
             }
         )
 
@@ -118,11 +119,12 @@ class Checks(Displayable):
         if not isinstance(posterior, PosteriorEstimate):
             return None
         problem = self.fit.require_data("A check").problem
+        if (problem.counts % 1).any():  # fractional weights are not counts that can be simulated
+            return None
         problem = problem.take(spread_out_rows(problem.rows, REPLICATED_ROWS))
         points = posterior.points[spread_out_rows(len(posterior.points), REPLICATIONS)]
         expected = problem.trials * probabilities(problem.linear_predictor(points))
         replicated = draw_counts(problem, points, np.random.default_rng(posterior.seed))
-        replicated = replicated * (problem.trials / np.ceil(problem.trials))
         band = _bins(expected[:, -1].mean(axis=0) / problem.trials, problem.trials)
         poolings = {
             "overall rate": np.ones((problem.rows, 1)),
@@ -140,7 +142,8 @@ class Checks(Displayable):
             name: p_value(problem.counts @ pool, replicated @ pool, expected @ pool)
             for name, pool in poolings.items()
         }
-        if self.fit.schema.rows.binomials:
+        # With weights too, a row is several binomials, which cannot be told apart here.
+        if self.fit.schema.rows.binomials == self.fit.schema.rows.used:
             found["spread of counts"] = p_value(problem.counts, replicated, expected)
         return pd.Series(found, name="p_value")
 

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_logreg.core.likelihood import probabilities
+from bayes_logreg.core.likelihood import NegativeLogLikelihood, probabilities
+from bayes_logreg.core.optimise import minimise, with_ridge
 from bayes_logreg.core.separation import Separation
+from bayes_logreg.core.starting import gentle_fit
 from bayes_logreg.display import Block, Displayable, Grid, Heading, number, percent, span
 from bayes_logreg.errors import Unavailable, listing, unknown
-from bayes_logreg.estimators.estimate import PointEstimate, PosteriorEstimate
+from bayes_logreg.estimators.estimate import PosteriorEstimate
 from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.results import wording
 from bayes_logreg.results.fit import Fit
@@ -115,18 +117,10 @@ class Comparison(Displayable):
         df = (binomials or 0) - problem.shape.terms
         if df <= 0 or problem.groups or binomials == problem.trials.sum():
             return None
-        finite = [
-            self.fits[m].estimate
-            for m in TITLES
-            if m in self.fits and np.isfinite(self.fits[m].coef).all()
-        ]
-        if not finite:
-            return None
-        point = (
-            finite[0].point
-            if isinstance(finite[0], PointEstimate)
-            else finite[0].points.mean(axis=0)
-        )
+        # A fit with no prior, whichever methods were asked for. The faint ridge keeps it finite.
+        point = minimise(
+            with_ridge(NegativeLogLikelihood(problem), 1e-8), gentle_fit(problem).point, rounds=10
+        ).point
         expected = np.maximum(
             problem.trials * probabilities(problem.linear_predictor(point)), 1e-300
         )

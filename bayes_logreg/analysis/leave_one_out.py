@@ -80,6 +80,8 @@ def held_out(fit: Fit, sampling: Sampling) -> HeldOut:
     """Approximate every prediction, then refit wherever the approximation is least safe."""
     require_finite(fit.estimate, "leave-one-out predictions")
     problem = fit.require_data("Leave-one-out checking").problem
+    if problem.trials.sum() <= 1 and problem.rows == 1:
+        raise Unavailable("With one observation, leaving it out leaves nothing to fit.")
     everything = Observations.of(problem)
     scored = everything[spread_out_rows(len(everything), MOST_SCORED)]
     budget = influence.affordable_refits(problem)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayes_logreg.analysis.comparison import json_ready
 from bayes_logreg.analysis.refits import WIDTH_LABELS
-from bayes_logreg.analysis.steadiness import poor_refits, widening_table
+from bayes_logreg.analysis.steadiness import LARGE_MOVE, poor_refits, widening_table
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, probabilities
 from bayes_logreg.core.scaling import spread_out_rows
 from bayes_logreg.core.simulate import draw_prior
@@ -19,16 +19,32 @@ from bayes_logreg.errors import listing
 from bayes_logreg.results import idata
 from bayes_logreg.results.coefficients import equal_tailed
 from bayes_logreg.results.fit import Fit
+from bayes_logreg.tables.schema import TermPriorUsed
 
 SCORED_CELLS = 400_000_000  # rows x draws for power-scaling
-LARGE_MOVE = 0.5  # posterior standard deviations
 
 
-def _judge(term: str, by_width: pd.DataFrame, level: float) -> tuple[str, str]:
+def _judge(
+    term: str, by_width: pd.DataFrame, prior: TermPriorUsed, level: float
+) -> tuple[str, str]:
     """A verdict and a sentence from one term's refits."""
     side = np.sign(by_width["lower"]).clip(lower=0) + np.sign(by_width["upper"]).clip(upper=0)
     usual, widest = by_width.loc["x1"], by_width.loc["x16"]
     interval = f"{percent(level)} interval"
+    if prior.kind == "Flat":
+        return "no prior", f"{term}: its prior is flat, so there is none to vary."
+    if prior.scale and prior.location is not None and prior.kind != "LearnedScale":
+        if prior.df is None and widest.se > 0.9 * 16 * prior.scale:
+            return (
+                "prior decides",
+                f"{term}: the prior decides it; even at x16 the data hardly narrow the prior.",
+            )
+        if side.nunique() == 1 and side.iloc[0] * prior.location > 2 * 16 * prior.scale:
+            return (
+                "prior decides",
+                f"{term}: the prior decides it; even at x16 it rules out the other "
+                "direction by itself.",
+            )
     if side.nunique() > 1:
         phrases = {1: "is above zero", -1: "is below zero", 0: "includes zero"}
         cases = [f"{phrases[int(s)]} at {listing(side.index[side == s])}" for s in side.unique()]
@@ -71,7 +87,8 @@ class Sensitivity(Displayable):
         """The verdicts rest on the refits: on small data power-scaling flags nearly every term."""
         schema = self.widened[1].schema
         terms = schema.slope_terms
-        judged = [_judge(term, self.refits.loc[term], self.level) for term in terms]
+        priors = dict(zip(schema.terms, schema.coefficient_priors, strict=True))
+        judged = [_judge(term, self.refits.loc[term], priors[term], self.level) for term in terms]
         return pd.DataFrame(judged, pd.Index(terms, name="term"), ["verdict", "sentence"])
 
     @cached_property

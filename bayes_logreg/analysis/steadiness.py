@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from bayes_logreg.errors import listing
 from bayes_logreg.estimators.methods import TITLES, Sampling
 from bayes_logreg.results import wording
 from bayes_logreg.results.fit import Fit
+from bayes_logreg.tables.schema import Schema
+
+LARGE_MOVE = 0.5  # posterior standard deviations
 
 
 def widening_table(fits: dict[float, Fit], level: float) -> pd.DataFrame:
@@ -30,6 +34,33 @@ def widening_table(fits: dict[float, Fit], level: float) -> pd.DataFrame:
     ).swaplevel()
     terms = schema.slope_terms or schema.terms
     return table.loc[[(term, WIDTH_LABELS[width]) for term in terms for width in fits]]
+
+
+def varied_slopes(schema: Schema) -> list[str]:
+    """The slopes that have a prior to widen."""
+    proper = [prior.kind != "Flat" for prior in schema.coefficient_priors]
+    return list(compress(schema.terms, schema.slopes & proper))
+
+
+def _widening_clause(table: pd.DataFrame) -> str:
+    usual, wide = (table.xs(width, level="prior") for width in ("x1", "x16"))
+    distance, growth = (
+        (wide["estimate"] - usual["estimate"]).abs() / usual["se"],
+        wide["se"] / usual["se"],
+    )
+    if distance.max() > LARGE_MOVE:
+        term, column, what = distance.idxmax(), "estimate", distance.idxmax()
+    elif growth.max() > 1 + LARGE_MOVE:
+        term, column, what = growth.idxmax(), "se", f"the SD of {growth.idxmax()}"
+    else:
+        return (
+            f"a prior 16 times as wide moves no slope by more than {distance.max():.2f} "
+            "posterior SD, so the data decide them"
+        )
+    return (
+        f"a prior 16 times as wide takes {what} from {number(usual[column][term], 3)} to "
+        f"{number(wide[column][term], 3)}, so the prior is what steadies it"
+    )
 
 
 def poor_refits(fits: dict[float, Fit]) -> list[str]:
@@ -157,21 +188,8 @@ class Steadiness(Displayable):
             clauses.append(
                 f"the MLE is infinite in {mle['infinite'].sum()} of {mle['refits'].sum()} refits"
             )
-        if self.widened and self.comparison.data.schema.slopes.any():
-            usual, wide = (self.widening.xs(width, level="prior") for width in ("x1", "x16"))
-            distance = (wide["estimate"] - usual["estimate"]).abs() / usual["se"]
-            term = distance.idxmax()
-            if distance[term] > 0.5:
-                clauses.append(
-                    f"a prior 16 times as wide takes {term} from "
-                    f"{number(usual['estimate'][term], 3)} "
-                    f"to {number(wide['estimate'][term], 3)}, so the prior is what steadies it"
-                )
-            else:
-                clauses.append(
-                    f"a prior 16 times as wide moves no slope by more than {distance[term]:.2f} "
-                    "posterior SD, so the data decide them"
-                )
+        if self.widened and (terms := varied_slopes(self.comparison.data.schema)):
+            clauses.append(_widening_clause(self.widening.loc[terms]))
         return f"In short, {'; '.join(clauses) or 'no method could be refitted'}."
 
     def movement_blocks(self) -> list[Block]:

@@ -97,14 +97,25 @@ def overlapping_part(problem: Problem, ruled_out: Array) -> Problem:
     return limit.take((~ruled_out).sum(axis=0) > 1)
 
 
-def aliased_directions(problem: Problem) -> Array:
-    """(terms, k): combinations of coefficients that change no prediction."""
+def _triangle(problem: Problem) -> Array:
+    """The R of a QR factorisation of the design, with its rows at unit length."""
 
-    def triangle(rows: slice) -> Array:
+    def of(rows: slice) -> Array:
         return np.linalg.qr(unit_rows(problem.design[rows]), mode="r")
 
-    parts = map_blocks(triangle, problem.rows, min(problem.shape.terms, 16))
-    return split_space(np.vstack(list(parts)))[1]
+    parts = map_blocks(of, problem.rows, min(problem.shape.terms, 16))
+    return np.linalg.qr(np.vstack(list(parts)), mode="r")
+
+
+def aliased_directions(problem: Problem) -> Array:
+    """(terms, k): combinations of coefficients that change no prediction."""
+    return split_space(_triangle(problem))[1]
+
+
+def orthogonalising(problem: Problem) -> Array:
+    """A basis in which a full-rank design's columns are unlike, and the first is unchanged."""
+    triangle = _triangle(problem)
+    return linalg.solve_triangular(triangle, triangle[0, 0] * np.eye(len(triangle)))
 
 
 def require_enough_rows(problem: Problem) -> None:

@@ -7,7 +7,7 @@ The objective is not convex. A row far from the others can either be fitted perf
 held near p = 1/2, where it adds much information, and each choice is a local optimum.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -24,6 +24,7 @@ from bayes_logreg.core.likelihood import (
 from bayes_logreg.core.optimise import Optimum, inverse_root, minimise
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.separation import (
+    orthogonalising,
     require_enough_rows,
     require_full_rank,
     well_conditioned,
@@ -34,6 +35,7 @@ from bayes_logreg.estimators import profile
 from bayes_logreg.estimators.estimate import PointEstimate, not_converged, refuse_groups
 
 PRECISION = 1e-5  # standard errors
+ALIKE = 30  # the variance inflation beyond which the columns are made orthogonal
 LOOSE_ROW = 2.0  # a row whose log odds have more variance than this may make another optimum
 LOOSE_ROW_AT_LIMIT = 8.0
 SEARCH_WORK = 2e7  # rows x terms^2 x loose rows tried
@@ -128,6 +130,22 @@ def _deciding_row(problem: Problem, best: Optimum, rival: Optimum) -> int | None
     return int(change.argmax()) if change.max() > 0.5 else None
 
 
+def _optima(objective: FirthObjective, rough: Array) -> list[Optimum]:
+    """The distinct optima reached from several starts, the best first."""
+    first = minimise(objective, rough, precision=PRECISION)
+    optima = [first] if first.converged else []
+    if starts := _other_starts(objective, first.point):
+        starts.append(minimise(NegativeLogLikelihood(objective.problem), rough, rounds=1).point)
+    for start in starts:
+        found = minimise(objective, start, rounds=30, precision=PRECISION)
+        gaps = [found.point - known.point for known in optima]
+        if found.converged and all(gap @ found.curvature @ gap > 1e-4 for gap in gaps):
+            optima.append(found)
+    if not optima:
+        raise not_converged("Firth")
+    return sorted(optima, key=lambda optimum: optimum.value)
+
+
 def fit(problem: Problem) -> PointEstimate:
     """The highest optimum found from several starts."""
     refuse_groups(problem.shape)
@@ -138,32 +156,28 @@ def fit(problem: Problem) -> PointEstimate:
         )
     require_enough_rows(problem)
     objective, rough = FirthObjective(problem), gentle_fit(problem, *starting_point(problem)).point
-    information = objective.curvature(rough)
+    information, basis = objective.curvature(rough), np.eye(problem.shape.terms)
     if not well_conditioned(problem, information):
         require_full_rank(problem)
-    first = minimise(objective, rough, precision=PRECISION)
+    if (np.diag(inverse_root(information)) ** 2 * np.diag(information)).max() > ALIKE:
+        # The estimate does not depend on the basis, but the determinant's rounding does.
+        basis = orthogonalising(problem)
+        objective = FirthObjective(replace(problem, design=problem.design @ basis))
+        rough = gentle_fit(objective.problem).point
 
-    optima = [first] if first.converged else []
-    for start in _other_starts(objective, first.point):
-        found = minimise(objective, start, rounds=30, precision=PRECISION)
-        gaps = [found.point - known.point for known in optima]
-        if found.converged and all(gap @ found.curvature @ gap > 1e-4 for gap in gaps):
-            optima.append(found)
-    if not optima:
-        raise not_converged("Firth")
-
-    optima.sort(key=lambda optimum: optimum.value)
-    best = optima[0]
+    best, *others = optima = _optima(objective, rough)
+    restarts = partial(_other_starts, objective)
     return PointEstimate(
-        best.point,
-        best.covariance,
+        basis @ best.point,
+        basis @ best.covariance @ basis.T,
         profile=partial(
             profile.intervals,
-            problem,
+            objective.problem,
             objective,
             optima,
-            restarts=partial(_other_starts, objective),
+            problem.to_user @ basis,
+            restarts=restarts,
         ),
-        deciding_row=_deciding_row(problem, *optima[:2]) if len(optima) > 1 else None,
+        deciding_row=_deciding_row(objective.problem, best, others[0]) if others else None,
         optima=len(optima),
     )

@@ -42,7 +42,7 @@ def fit(problem: Problem) -> PointEstimate:
         best = minimise(nll, best.point, precision=1e-8)
     if not best.converged:
         raise not_converged("maximum likelihood")
-    intervals = partial(profile.intervals, problem, nll, [best])
+    intervals = partial(profile.intervals, problem, nll, [best], problem.to_user)
     return PointEstimate(best.point, best.covariance, profile=intervals)
 
 

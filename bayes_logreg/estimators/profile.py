@@ -90,6 +90,7 @@ def _search(
     inside, trend = start, functional / (functional @ functional)
     low, low_excess = functional @ start, objective(start)[0] - height
     high = high_excess = np.inf
+    failures = 0
     for trial in range(150):
         if np.isinf(high):
             value, stride = low + stride, 2 * stride
@@ -101,6 +102,8 @@ def _search(
         found = _lowest_on_plane(objective, functional, value, inside + trend * (value - low))
         if abs(found.value - height) < 1e-6 and found.converged:
             return found.point
+        if (failures := failures + (not found.converged)) > 15:
+            break
         if found.value < height:
             trend = (found.point - inside) / (value - low) if value - low > 1e-4 * stride else trend
             inside, low, low_excess = found.point, value, found.value - height
@@ -171,14 +174,16 @@ def _wald_agrees(
     return (np.abs(np.sqrt(2 * np.abs(rises)) - z) < WALD_AGREEMENT).reshape(2, -1).all(axis=0)
 
 
-def _finite_intervals(
+def intervals(
     problem: Problem,
     objective: Objective,
     optima: Sequence[Optimum],
     functionals: Array,
-    z: float,
+    level: float,
     restarts: Restarts | None = None,
 ) -> Intervals:
+    """Intervals for each `functional . coef` of a finite estimate. The best optimum comes first."""
+    z = critical_value(level)
     best, height = optima[0], optima[0].value + z**2 / 2
     margin = z * np.linalg.norm(functionals @ best.root, axis=1)
     limits = (functionals @ best.point)[:, None] + np.outer(margin, [-1, 1])
@@ -195,19 +200,6 @@ def _finite_intervals(
             limits[j] = around[:, 0].min(), around[:, 1].max()  # it spans every optimum inside it
             report(j + 1)
     return Intervals(limits[:, 0], limits[:, 1], ["Wald" if used else "profile" for used in wald])
-
-
-def intervals(
-    problem: Problem,
-    objective: Objective,
-    optima: Sequence[Optimum],
-    level: float,
-    restarts: Restarts | None = None,
-) -> Intervals:
-    """Intervals for every coefficient of a finite estimate. The best optimum comes first."""
-    return _finite_intervals(
-        problem, objective, optima, problem.to_user, critical_value(level), restarts
-    )
 
 
 def limit_intervals(
@@ -228,7 +220,7 @@ def limit_intervals(
     if finite_part is not None and finite.any():
         remaining, best = finite_part
         functionals = problem.to_user[finite] @ remaining.basis
-        found = _finite_intervals(problem, remaining, [best], functionals, z)
+        found = intervals(problem, remaining, [best], functionals, level)
         lower[finite], upper[finite], kinds[finite] = found.lower, found.upper, found.kinds
 
     # Other terms may run off to infinity too. A ridge too faint to change the limit stops them.

@@ -106,7 +106,7 @@ def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[st
     if sensitivity and fit.method == "posterior":
         verdicts = sensitivity.conclusions["verdict"]
         for verdict, what in (
-            ("prior decides", "whether the interval excludes 1"),
+            ("prior decides", "the conclusion"),
             ("direction holds", "the size of the effect"),
         ):
             if (verdicts == verdict).any():
@@ -116,7 +116,8 @@ def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[st
                 )
         if len(verdicts) and verdicts.isin(["holds", "unclear throughout"]).all():
             said.append(
-                "No conclusion changes when the priors are made 4 times narrower or 16 times wider."
+                "No conclusion changes when the slopes' priors are made 4 times narrower "
+                "or 16 times wider."
             )
     return [*said, *comparison.caveats()]
 

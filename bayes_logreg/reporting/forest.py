@@ -29,7 +29,7 @@ def _label_as_ratios(axes: Any, low: float, high: float) -> None:
             low / np.log(10), high / np.log(10)
         )
         ticks = powers * np.log(10)
-        labels = [f"{10.0**power:g}" if abs(power) < 5 else f"1e{power:.0f}" for power in powers]
+        labels = [f"{10.0**power:g}" if abs(power) < 5 else f"1e{power:.6g}" for power in powers]
     else:
         ratios: Array = np.outer(10.0 ** np.arange(-3, 4), [1, 2, 5]).ravel()
         if decades < 1:

@@ -97,7 +97,7 @@ def odds_ratios(summary: pd.DataFrame, schema: Schema, per: Mapping[str, float])
             )
         if column.name in per:
             rows[f"{term} (per {per[column.name]:g})"] = values[j] * per[column.name]
-        elif column.parts:
+        elif schema.slopes[j]:
             rows[term] = values[j]
     with np.errstate(over="ignore"):
         table = np.exp(np.array(list(rows.values())).reshape(-1, 3))

@@ -120,6 +120,7 @@ def _default_values(schema: Schema, name: str, column: Column) -> list[Any]:
     return values
 
 
+@np.errstate(all="ignore")
 def risk_contrast(
     estimate: Estimate,
     schema: Schema,
@@ -166,6 +167,7 @@ def _header(estimate: Estimate, level: float) -> pd.Index:
     return pd.Index(COLUMNS, name=f"{percent(level)} {kind}")
 
 
+@np.errstate(all="ignore")
 def crossing(
     estimate: Estimate,
     schema: Schema,
@@ -200,6 +202,8 @@ def crossing(
     gaps = gap(grid, points)
     slope = (gaps[:, -1] - gaps[:, 0]) / (high - low)
     if np.allclose(gaps, gaps[:, :1] + slope[:, None] * (grid - low), atol=1e-8):
+        if np.median(np.abs(slope)) * (high - low) < 1e-5:
+            raise Unavailable(f"The curve is flat along {name}, so it has no crossing point.")
         found = low - gaps[:, 0] / slope  # a straight line, which may cross outside the data
     else:
         found = _crossings_within(grid, gaps, name, robust=is_posterior)

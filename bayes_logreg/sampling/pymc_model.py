@@ -64,9 +64,10 @@ def _log_likelihood(form: Structure, data: Numbers, eta: Any) -> Any:
         top = pytensor.gradient.disconnected_grad(pt.maximum(eta.max(axis=0), 0))
         normaliser = top + pt.log(pt.exp(-top) + pt.exp(eta - top).sum(axis=0))
         return (data.successes * eta).sum() - (data.trials * normaliser).sum()
-    # Written with |eta| so that the value and the gradient share one exponential.
+    # In this form the value and the gradient share one exponential. The halves only change the
+    # constant, and stop PyTensor from rewriting it as a softplus, which takes twice as long.
     size = pt.abs(eta)
-    normaliser = (eta + size) / 2 + pt.log(1 + pt.exp(-size))
+    normaliser = (eta + size) / 2 + pt.log(0.5 + 0.5 * pt.exp(-size))
     return (data.successes[0] * eta - data.trials * normaliser).sum()
 
 
@@ -127,11 +128,10 @@ def compile_log_density(form: Structure, examples: tuple[Numbers, Whitening]) ->
     values, scaling_jacobian = _model_values(form, numbers, point)
     density = graph_replace(model.logp(), dict(zip(model.value_vars, values, strict=True)))
     density = rewrite_pregrad(density + whitening_jacobian + scaling_jacobian)
-    mode = pytensor.compile.get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
     function = pytensor.function(
         [z, *numbers, *whitening],
         [density, pt.grad(density, z)],
-        mode=mode.excluding("local_log1p", "log1pexp_to_softplus", "local_exp_over_1_plus_exp"),
+        mode="NUMBA",
         on_unused_input="ignore",
     )
     return function.vm.jit_fn

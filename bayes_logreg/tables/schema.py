@@ -106,9 +106,25 @@ class Schema:
         return [f"sd({name})" for name in self.groups] + [LEARNED_SCALE] * learned
 
     @property
+    def coefficient_priors(self) -> list[TermPriorUsed]:
+        """The prior of each coefficient."""
+        return self.priors[: len(self.columns)] * (len(self.outcome.classes) - 1)
+
+    @cached_property
     def slopes(self) -> Array:
-        """Which coefficients are not intercepts."""
-        is_slope = np.arange(len(self.columns)) >= self.scaling.intercept
+        """Which coefficients are log odds ratios, rather than log odds.
+
+        In a model with no intercept, the first factor's levels take its place.
+        """
+        is_slope = np.arange(len(self.columns)) > 0
+        if not self.scaling.intercept:
+            is_slope = np.array(
+                [
+                    "[T." in column.name
+                    or any(label not in self.encoder.levels for label, _ in column.parts)
+                    for column in self.encoder.columns
+                ]
+            )
         return np.tile(is_slope, len(self.outcome.classes) - 1)
 
     @property
