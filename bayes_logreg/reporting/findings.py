@@ -112,7 +112,7 @@ def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[st
             if (verdicts == verdict).any():
                 said.append(
                     f"For {listing(verdicts.index[verdicts == verdict])}, {what} depends "
-                    "on the width of the prior."
+                    "on the prior."
                 )
         if len(verdicts) and verdicts.isin(["holds", "unclear throughout"]).all():
             said.append(

@@ -78,7 +78,9 @@ def _average_risks(estimate: Estimate, points: Array, rows: Rows, weights: Array
 
     def average(at: Array, rows: Rows, weights: Array) -> Array:
         def total(block: slice) -> Array:
-            return probabilities(log_odds(estimate, at, rows[block])) @ weights[block]
+            return np.tensordot(
+                weights[block], probabilities(log_odds(estimate, at, rows[block]).T), 1
+            ).T
 
         return sum(map_blocks(total, len(weights), 2 * len(at))) / weights.sum()
 

@@ -19,7 +19,7 @@ from bayes_logreg.tables.schema import Rows, Schema
 from bayes_logreg.tables.table import Table
 
 FIELDS = ("probability", "lower", "upper")
-ENCODED_CELLS = 2**22
+ENCODED_CELLS = 2**21
 
 
 def log_odds(estimate: Estimate, points: Array, rows: Rows) -> Array:
@@ -28,34 +28,32 @@ def log_odds(estimate: Estimate, points: Array, rows: Rows) -> Array:
         coef = points.reshape(len(points), -1, rows.design.shape[1])
         return coef @ rows.design.T + rows.offset
     coef, effects, log_spreads = estimate.shape.split(points)
-    eta = (coef.reshape(-1, coef.shape[-1]) @ rows.design.T).reshape(*coef.shape[:2], -1)
-    eta += rows.offset
+    # In memory the points run fastest: they are many, and a block of rows is short.
+    eta = np.moveaxis(rows.design @ coef.transpose(1, 2, 0), 0, 1)
+    eta += rows.offset[:, None, None]
     for k, (effect, index) in enumerate(zip(effects, rows.groups, strict=True)):
-        eta[:, 0] += effect[:, index] * (index >= 0)
+        eta[:, 0] += (effect[:, index] * (index >= 0)).T
         if (index < 0).any():
             # Evenly spaced Normal scores, in a fixed order that has nothing to do with the chains'.
             ranks = np.argsort(np.arange(len(points)) * np.sqrt(2 + k + k // 2) % 1)
             scores = special.ndtri((np.argsort(ranks) + 0.5) / len(points))
-            eta[:, 0, index < 0] += (np.exp(log_spreads[:, k]) * scores)[:, None]
-    return eta
+            eta[index < 0, 0] += np.exp(log_spreads[:, k]) * scores
+    return eta.T
 
 
 def _from_draws(
     estimate: PosteriorEstimate, rows: Rows, level: float | None, block: slice
 ) -> Array:
-    chances = probabilities(log_odds(estimate, estimate.points, rows[block]))
-    if level is None:
-        return chances.mean(axis=0, keepdims=True)
-    binary = chances.shape[1] == 2
-    ordered = np.ascontiguousarray(np.moveaxis(chances[:, int(binary) :], 0, -1))
-    ordered.sort(axis=-1)  # several times faster than np.quantile's partition
-    position = (len(chances) - 1) * (1 + np.array([-level, level])) / 2
-    below = position.astype(int)
-    limits = ordered[..., below] + (position - below) * (
-        ordered[..., below + 1] - ordered[..., below]
-    )
-    result = np.array([ordered.mean(axis=-1), limits[..., 0], limits[..., 1]])
-    return np.concatenate([1 - result[[0, 2, 1]], result], axis=1) if binary else result
+    eta = log_odds(estimate, estimate.points, rows[block]).T  # (rows, contrasts, draws)
+    binary = eta.shape[1] == 1  # then the baseline's figures follow from the event's
+    chances = sigmoid(eta) if binary else probabilities(eta)
+    found = chances.mean(axis=-1).T[None]
+    if level is not None:
+        chances.sort(axis=-1)  # several times faster than np.quantile's partition
+        position = (chances.shape[-1] - 1) * (1 + np.array([-level, level])) / 2
+        below, above = chances[..., position.astype(int)], chances[..., position.astype(int) + 1]
+        found = np.concatenate([found, (below + position % 1 * (above - below)).T])
+    return np.concatenate([1 - found[[0, 2, 1][: len(found)]], found], axis=1) if binary else found
 
 
 def _limit_penalties(cone: Cone, design: Array, classes: int) -> Array:
