@@ -15,7 +15,8 @@ from bayes_logreg.core.blocks import Array, slices
 from bayes_logreg.errors import InputError, check_probability
 from bayes_logreg.model import Model
 from bayes_logreg.results.prediction import ENCODED_CELLS, predict_rows
-from bayes_logreg.tables.cells import CellReader, is_missing
+from bayes_logreg.tables.cells import CellReader
+from bayes_logreg.tables.columns import is_missing
 from bayes_logreg.tables.from_arrays import new_rows
 from bayes_logreg.tables.reading import read_table
 from bayes_logreg.tables.schema import Rows

@@ -199,6 +199,12 @@ def test_single_precision_scoring_matches_double(weights):
     assert errors.std() < 2e-3
 
 
+def test_one_chain_is_diagnosed_by_its_halves(students):
+    assert students.fit(chains=1, draws=2001).verdict.startswith(
+        "Sampling is sound (NUTS, 1 chain x"
+    )
+
+
 def test_it_samples_harder_and_admits_when_that_fails(students):
     assert students.fit(draws=100).estimate.attempts
     assert students.fit(draws=100).verdict.startswith("Sampling is sound")

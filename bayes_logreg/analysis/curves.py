@@ -11,7 +11,7 @@ from bayes_logreg.core.mode import posterior_mode, require_proper_posterior
 from bayes_logreg.core.scaling import spread_out_rows
 from bayes_logreg.errors import Unavailable
 from bayes_logreg.results.effects import levels_of, require_predictor, typical_rows
-from bayes_logreg.tables.cells import Labels, as_labels, number_label
+from bayes_logreg.tables.columns import Labels, as_labels, number_label
 from bayes_logreg.tables.dataset import Dataset
 from bayes_logreg.tables.schema import Rows
 

@@ -40,10 +40,7 @@ def run_all[T](
     configured = get_active_backend()[1] is not None
     workers = -1 if problem.design.size >= THREADED_CELLS and not configured else None
     work, results = partial(_as_at_home, _THIS_PROCESS, work), []
-    with (
-        progress.task(label, len(jobs)) as report,
-        single_threaded_blas,
-    ):
+    with progress.task(label, len(jobs)) as report, single_threaded_blas:
         runner = Parallel(
             workers, prefer="threads", return_as="list" if configured else "generator"
         )

@@ -62,5 +62,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     # load, and again at exit, would take a quarter of the command's time.
     gc.set_threshold(300_000, 10, 100)
     status = run(sys.argv[1:] if arguments is None else arguments)
+    if status == 130:  # do not wait for threads that are still at work
+        os._exit(status)
     gc.freeze()
     sys.exit(status)

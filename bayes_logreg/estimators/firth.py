@@ -64,9 +64,8 @@ class FirthObjective:
             p = sigmoid(eta[0])
             leverage = trials * p * sigmoid(-eta[0]) * _variances(problem, root, rows)
             adjusted = trials * p - problem.counts[1, rows] - leverage * (0.5 - p)
-            return row_losses(
-                eta, problem.counts[:, rows], trials
-            ).sum(), adjusted @ problem.design[rows]
+            losses = row_losses(eta, problem.counts[:, rows], trials)
+            return losses.sum(), adjusted @ problem.design[rows]
 
         width = min(len(point), 128) // 2 + 1
         values, gradients = zip(*map_blocks(on, problem.rows, width), strict=True)

@@ -11,7 +11,7 @@ from bayes_logreg.core.separation import aliased_directions, analyse
 from bayes_logreg.errors import InputError, listing, unknown
 from bayes_logreg.estimators.estimate import PosteriorEstimate
 from bayes_logreg.sampling import independence
-from bayes_logreg.sampling.chains import SMALLEST_ESS, Chains
+from bayes_logreg.sampling.chains import SMALLEST_ESS, Chains, at_least_two_chains
 from bayes_logreg.sampling.whitening import Whitening, whiten
 
 SAMPLERS = ("auto", "nuts", "independence")
@@ -26,7 +26,7 @@ def check_options(sampler: str, draws: int | None, chains: int, seed: int) -> No
     """Refuse sampling options that cannot work."""
     if sampler not in SAMPLERS:
         raise unknown("sampler", sampler, SAMPLERS)
-    limits = [("chains", chains, 2, 256), ("seed", seed, 0, 2**63 - 1)]
+    limits = [("chains", chains, 1, 256), ("seed", seed, 0, 2**63 - 1)]
     if draws is not None:
         limits.append(("draws", draws, 10, 1_000_000))
     for name, value, least, most in limits:
@@ -102,7 +102,7 @@ def _plainly_mixed(estimate: PosteriorEstimate) -> bool:
     draws = np.ascontiguousarray(draws / draws.std(axis=(1, 2), keepdims=True))
     return bool(
         array_stats.ess(draws, method="mean").min() > 3 * SMALLEST_ESS
-        and array_stats.rhat(draws, method="split").max() < 1.005
+        and array_stats.rhat(at_least_two_chains(draws), method="split").max() < 1.005
     )
 
 

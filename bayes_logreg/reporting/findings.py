@@ -143,7 +143,7 @@ def _sampling_sentence(fit: Fit) -> str:
         own = f"an acceptance rate of {run.stats['accepted'].mean():.0%}"
     return (
         f"The posterior was sampled by {wording.SAMPLER_NAMES[run.sampler]} "
-        f"({len(run.points)} chains of "
+        f"({plural(len(run.points), 'chain')} of "
         f"{run.points.shape[1]:,} draws, seed {estimate.seed}) and summarised by its "
         f"{'median' if estimate.heavy_tailed else 'mean'}. The largest R-hat was "
         f"{found['r_hat'].max():.3f} "

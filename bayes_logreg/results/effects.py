@@ -17,7 +17,7 @@ from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorE
 from bayes_logreg.estimators.profile import critical_value
 from bayes_logreg.results.coefficients import centre_and_spread, equal_tailed, require_finite
 from bayes_logreg.results.prediction import log_odds
-from bayes_logreg.tables.cells import Column, Labels, number_label
+from bayes_logreg.tables.columns import Column, Labels, number_label
 from bayes_logreg.tables.expressions import find_level
 from bayes_logreg.tables.schema import Rows, Schema
 

@@ -14,7 +14,8 @@ from bayes_logreg.estimators.estimate import Estimate, Intervals, PointEstimate,
 from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.results import coefficients, effects, idata, wording
 from bayes_logreg.results.prediction import predict_table
-from bayes_logreg.tables.cells import CellReader, is_missing
+from bayes_logreg.tables.cells import CellReader
+from bayes_logreg.tables.columns import is_missing
 from bayes_logreg.tables.dataset import Dataset
 from bayes_logreg.tables.from_arrays import new_rows
 from bayes_logreg.tables.schema import Schema

@@ -14,7 +14,8 @@ from bayes_logreg.core.likelihood import probabilities, sigmoid, softmax, with_b
 from bayes_logreg.errors import check_probability
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
-from bayes_logreg.tables.cells import CellReader, Column, Labels, is_missing
+from bayes_logreg.tables.cells import CellReader
+from bayes_logreg.tables.columns import Column, Labels, is_missing
 from bayes_logreg.tables.schema import Rows, Schema
 from bayes_logreg.tables.table import Table
 

@@ -23,7 +23,7 @@ from bayes_logreg.files import PathLike, replacing
 from bayes_logreg.results import idata
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.sampling.chains import Chains
-from bayes_logreg.tables.cells import Labels
+from bayes_logreg.tables.columns import Labels
 from bayes_logreg.tables.dataset import Dataset
 from bayes_logreg.tables.encoder import Encoder
 from bayes_logreg.tables.outcome import Outcome

@@ -118,7 +118,8 @@ def prior_blocks(schema: Schema, level: float) -> list[Block]:
 def sampling_verdict(estimate: PosteriorEstimate) -> str:
     """One line on whether the draws can be trusted."""
     run, found = estimate.chains, estimate.diagnostics
-    how = f"{SAMPLER_NAMES[run.sampler]}, {len(run.points)} chains x {run.points.shape[1]:,} draws"
+    chains, draws, _ = run.points.shape
+    how = f"{SAMPLER_NAMES[run.sampler]}, {plural(chains, 'chain')} x {draws:,} draws"
     if estimate.attempts:
         how += f", after {plural(len(estimate.attempts), 'poorer run')}"
     if estimate.complaints:

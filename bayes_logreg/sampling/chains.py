@@ -38,6 +38,13 @@ class Chains:
         return found
 
 
+def at_least_two_chains(draws: Array) -> Array:
+    """R-hat compares chains, so the halves of a single one stand in. Chains are the middle axis."""
+    if draws.shape[1] > 1:
+        return draws
+    return draws[..., draws.shape[-1] % 2 :].reshape(len(draws), 2, -1)
+
+
 def diagnose(draws: Array) -> dict[str, Array]:
     """ArviZ's diagnostics for each parameter of (chains, draws, parameters)."""
     from arviz_stats.base import array_stats
@@ -52,7 +59,7 @@ def diagnose(draws: Array) -> dict[str, Array]:
             "mcse_mean": array_stats.mcse(by_parameter) * unit,
             "ess_bulk": array_stats.ess(by_parameter, method="bulk"),
             "ess_tail": array_stats.ess(by_parameter, method="tail", prob=(0.05, 0.95)),
-            "r_hat": array_stats.rhat(by_parameter),
+            "r_hat": array_stats.rhat(at_least_two_chains(by_parameter)),
         }
 
 

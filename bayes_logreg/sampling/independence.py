@@ -42,8 +42,7 @@ def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> 
     """The NLL of every proposal.
 
     Single precision is three times as fast. It is used on the whitened design, where nothing
-    cancels, and only on rows whose losses are small, which keeps the error near 1e-3 in a
-    million rows.
+    cancels, and only on rows whose losses are small. Its error is then far below Monte Carlo's.
     """
     if problem.spread_priors:
         return NegativeLogLikelihood(problem).at_each(points)
@@ -71,7 +70,8 @@ def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> 
             losses[tile] = row_losses(eta, counts, trials).sum(axis=-1)
         return losses
 
-    total, width = np.zeros(len(z)), 512 if problem.rows > 1000 else 2048
+    total = np.zeros(len(z))
+    width = 512 if problem.rows > 1000 else 2048  # blocks of 512 rows, or fewer to use every core
     with progress.task("Sampling", problem.rows) as report:
         for done, losses in enumerate(map_blocks(on, problem.rows, width)):
             total += losses

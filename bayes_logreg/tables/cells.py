@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError, listing
+from bayes_logreg.tables.columns import Column, Labels, level_key, level_order
 from bayes_logreg.tables.labelled import with_labels
 from bayes_logreg.tables.limits import LARGEST_VALUE
 from bayes_logreg.tables.numerals import (
@@ -20,7 +21,7 @@ from bayes_logreg.tables.numerals import (
     read_numbers,
     sample_of_text,
 )
-from bayes_logreg.tables.table import Table, spelling_key
+from bayes_logreg.tables.table import Table
 
 USUAL_MISSING = ("na", "n/a", "nan", "null", ".", "#n/a", "<na>")
 MONTH = (
@@ -34,67 +35,6 @@ DATE = (
     r"|([02-9]|[012]\d):[0-5]\d(:\d\d)?( ?[ap]m)?"  # not 1:16, which is a titre
 )
 DECORATED_NUMBER = r"[^\w]{0,2}\d[\d.,]*\s?\D{0,6}"
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A column of levels. Code -1 is a missing cell."""
-
-    codes: Array
-    levels: tuple[str, ...]
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def __getitem__(self, rows: Array | slice) -> "Labels":
-        return Labels(self.codes[rows], self.levels)
-
-    def recoded(self, new_codes: Sequence[int] | Array, levels: Sequence[str]) -> "Labels":
-        """The column with old level i turned into level `new_codes[i]`."""
-        return Labels(np.append(new_codes, -1).astype(int)[self.codes], tuple(levels))
-
-    def without_unused(self) -> "Labels":
-        used = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0
-        return self.recoded(
-            used.cumsum() - 1, [x for x, u in zip(self.levels, used, strict=True) if u]
-        )
-
-
-type Column = Array | Labels
-
-
-def is_missing(column: Column) -> Array:
-    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
-
-
-def number_label(number: float) -> str:
-    """2.0 as '2'."""
-    return (
-        str(int(number)) if number == round(number) and abs(number) < 1e16 else repr(float(number))
-    )
-
-
-def level_key(level: object) -> str:
-    """Spellings with one key are one level: ' Yes.' and 'yes', or '2.0' and 2."""
-    key = spelling_key(str(level))
-    if re.fullmatch(r"[-+]?\d{1,15}(\.0*|(\.\d*)?e[-+]?\d\d?)?", key):  # 250.10 is not 250.1
-        return number_label(float(key))
-    return key.rstrip(".") or key
-
-
-def _level_order(level: str) -> tuple[float, str]:
-    """Numerals by value, before other text."""
-    return float(level) if re.fullmatch(r"-?\d+(\.\d*)?", level) else np.inf, level
-
-
-def as_labels(column: Column) -> Labels:
-    """Numbers become levels, in numerical order."""
-    if isinstance(column, Labels):
-        return column
-    codes, values = pd.factorize(column, sort=True)
-    if column.dtype == bool:
-        return Labels(codes, tuple(str(value) for value in values))
-    return Labels(codes, tuple(map(number_label, values)))
 
 
 @dataclass
@@ -316,7 +256,7 @@ class CellReader:
                         "or several; spell them the same, or give them distinct names."
                     )
                 self.notes.append(f"In {name}, {variants} were read as one level.")
-        levels = list(chosen.values()) if keep_order else sorted(chosen.values(), key=_level_order)
+        levels = list(chosen.values()) if keep_order else sorted(chosen.values(), key=level_order)
         position = {level_key(level): i for i, level in enumerate(levels)}
         new_codes = np.where(present, [position.get(key, -1) for key in keys], -1)
         return Labels(new_codes[codes], tuple(levels))

@@ -17,7 +17,7 @@ from bayes_logreg.core.problem import Grouping, Problem
 from bayes_logreg.core.scaling import Scaling
 from bayes_logreg.errors import InputError, listing
 from bayes_logreg.tables import stated_priors
-from bayes_logreg.tables.cells import Column, Labels
+from bayes_logreg.tables.columns import Column, Labels
 from bayes_logreg.tables.encoder import Encoder, check_size
 from bayes_logreg.tables.outcome import (
     FAMILIES,

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables.cells import Column, level_key
+from bayes_logreg.tables.columns import Column, level_key
 from bayes_logreg.tables.expressions import Evaluator, Factor
 from bayes_logreg.tables.formula import Formula, Term, parse_formula
 from bayes_logreg.tables.limits import LARGEST_VALUE, MOST_DESIGN_CELLS, MOST_TERMS

@@ -18,7 +18,7 @@ from formulaic import transforms
 
 from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables.cells import Column, Labels, as_labels, level_key
+from bayes_logreg.tables.columns import Column, Labels, as_labels, level_key
 from bayes_logreg.tables.limits import MOST_BASIS_COLUMNS
 
 OPERATORS: dict[type, Callable[..., Any]] = {

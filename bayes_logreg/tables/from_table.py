@@ -10,7 +10,8 @@ import pandas as pd
 from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.scaling import standardise
 from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables.cells import CellReader, Column, Labels, as_labels, is_missing, level_key
+from bayes_logreg.tables.cells import CellReader
+from bayes_logreg.tables.columns import Column, Labels, as_labels, is_missing, level_key
 from bayes_logreg.tables.dataset import Dataset, Options, assemble
 from bayes_logreg.tables.encoder import Encoder, Locator, check_size
 from bayes_logreg.tables.expressions import Evaluator, Expression, Factor

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables.cells import Column, Labels, as_labels, level_key
+from bayes_logreg.tables.columns import Column, Labels, as_labels, level_key
 from bayes_logreg.tables.encoder import Locator
 from bayes_logreg.tables.limits import MOST_CLASSES, MOST_TRIALS
 

@@ -11,7 +11,8 @@ from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.scaling import Scaling
 from bayes_logreg.errors import InputError
-from bayes_logreg.tables.cells import CellReader, Column, Labels, as_labels, level_key
+from bayes_logreg.tables.cells import CellReader
+from bayes_logreg.tables.columns import Column, Labels, as_labels, level_key
 from bayes_logreg.tables.encoder import Encoder, Locator, unseen_level
 from bayes_logreg.tables.expressions import Evaluator, Expression
 from bayes_logreg.tables.formula import parse_expression
