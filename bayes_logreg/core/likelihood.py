@@ -119,7 +119,9 @@ class NegativeLogLikelihood:
             gradient = residuals(eta, *observed) @ problem.design[rows]
             return row_losses(eta, *observed).sum(), gradient.ravel()
 
-        values, gradients = zip(*map_blocks(on, problem.rows, width=8), strict=True)
+        values, gradients = zip(
+            *map_blocks(on, problem.rows, width=max(8, problem.shape.terms // 3)), strict=True
+        )
         return sum(values), sum(gradients[1:], start=gradients[0])
 
     def curvature(self, point: Array) -> Array:

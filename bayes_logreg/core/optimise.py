@@ -11,6 +11,8 @@ from scipy import linalg, optimize
 from bayes_logreg.core.blocks import Array
 
 STEPS_PER_ROUND = 12
+FEW_COEFFICIENTS = 20
+LARGE_VALUE = 1e3
 ROUNDING = 1e-15
 
 
@@ -123,6 +125,34 @@ def _descend(
     return best
 
 
+def _head_start(
+    objective: Objective, point: Array, value: float, gradient: Array
+) -> tuple[Array, float, Array]:
+    """A few plain Newton steps. On a tiny problem each costs less than one of scipy's."""
+    for _ in range(4):
+        root = inverse_root(objective.curvature(point))
+        pull = gradient @ root
+        trial = point - root @ pull
+        here, slope = objective(trial)
+        if not here < value:
+            break
+        point, value, gradient = trial, here, slope
+        if pull @ pull < 0.1:
+            break
+    return point, value, gradient
+
+
+def _close_enough(value: float, root: Array) -> float:
+    """On much data, the distance from which one Newton step is as good as more searching.
+
+    Within it no working coefficient moves by 1e-4, so the curvature has all but settled.
+    """
+    if abs(value) < LARGE_VALUE:
+        return 0.0
+    largest_se = np.sqrt(np.einsum("ij,ij->i", root, root).max(initial=1e-12))
+    return max(min(1e-4 / largest_se, 0.02), min(1e-7 * abs(value) ** 0.5, 1e-3))
+
+
 def minimise(
     objective: Objective,
     start: Array,
@@ -138,14 +168,16 @@ def minimise(
     """
     point = start
     value, gradient = objective(point)
+    if len(point) <= FEW_COEFFICIENTS and abs(value) < LARGE_VALUE:
+        point, value, gradient = _head_start(objective, point, value, gradient)
     curvature = objective.curvature(point) if guess is None else guess
     for remaining in range(rounds, -1, -1):
         root = inverse_root(curvature)
         distance = np.linalg.norm(gradient @ root)
         step = -root @ (gradient @ root)
-        # A sum over many rows is rounded more coarsely; the last Newton step makes up for it.
-        tolerance = max(precision, min(1e-7 * abs(value) ** 0.5, 1e-3))
+        tolerance = max(precision, _close_enough(value, root))
         if distance < tolerance and curvature is not guess:
+            value -= distance**2 / 2
             return Optimum(point + step, value, curvature, root, step, converged=True)
         if not remaining or not np.isfinite(distance):
             break

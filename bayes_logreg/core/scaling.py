@@ -86,7 +86,7 @@ def standardise(
         np.subtract(columns[block].T, centre[:, None], out=part)
         part *= 1 / scale[:, None]
         design[block, : int(intercept)] = 1
-        squares = np.einsum("ji,ji,i->j", part, part, weights)
+        squares = np.square(part) @ weights
         return np.array([part @ weights, squares, part.min(axis=1), part.max(axis=1)])
 
     sums, squares, lows, highs = np.stack(list(map_blocks(fill, rows, slopes + 1)), axis=1)
