@@ -82,7 +82,7 @@ def test_public_names_have_docstrings():
     for owner in (blr.Model, blr.Fit):
         things += [
             getattr(owner, name)
-            for name in vars(owner)
+            for name in list(vars(owner))
             if name[0] != "_" and name not in getattr(owner, "__annotations__", ())
         ]
     assert [thing for thing in things if not inspect.getdoc(thing)] == []

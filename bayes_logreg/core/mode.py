@@ -32,6 +32,8 @@ def require_proper_posterior(problem: Problem) -> None:
     if not loose.any():
         loose = (analyse(part).limits != 0).reshape(-1, len(names)).any(axis=0)
         cause = "separated"
+    if loose[int(intercept) :].any():
+        loose[: int(intercept)] = False  # the intercept at the means moves with any loose slope
     if loose.any():
         raise InputError(
             f"The flat prior on {listing(names[loose])} leaves the posterior improper, because "
