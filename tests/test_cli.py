@@ -92,11 +92,12 @@ def test_bad_input_gets_one_line_and_exit_2(arguments, words, command, csv):
 def test_predict_keeps_the_input_columns(command, csv, tmp_path):
     fit = tmp_path / "fit.nc"
     command("compare", csv(simulated()), "y ~ x + g", "--methods", "mle,map", "--save", fit)
-    new = csv("id,x,g,note\n007,-0.50,a,=1+1\n008,,b,\n,,,\n009,9,c,ok\n,,,\n", "new.csv")
+    new = csv('id,x,g,note\n007,-0.50,a,=1+1\n008,,b,\n,,,\n009,9,c,"ok, fine"\n,,,\n', "new.csv")
     table = pd.read_csv(
         io.StringIO(command("predict", fit, new)[1]), dtype=str, keep_default_na=False
     )
     assert table.iloc[0, :4].tolist() == ["007", "-0.50", "a", "'=1+1"]
+    assert table.note[3] == "ok, fine"
     assert table.outside_range.tolist() == ["False", "False", "False", "True", "False"]
     result = command("predict", fit, new, "--json")[1]
     assert result["method"] == "map"

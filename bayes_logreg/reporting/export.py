@@ -1,15 +1,18 @@
 """Write tables and figures. A user's text stays text in every format."""
 
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from bayes_logreg.analysis.comparison import Comparison
 from bayes_logreg.core.blocks import slices
 from bayes_logreg.display import harmless, number
 from bayes_logreg.files import PathLike, check_extension, replacing
+from bayes_logreg.tables.numerals import plain_numbers
 
 FIGURE_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -27,27 +30,38 @@ LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 def _defused(cells: pd.Series) -> pd.Series:
     """Put an apostrophe before text that a spreadsheet would run, and spell out control codes."""
-    if cells.dtype.kind in "iufbmM":
+    if cells.dtype.kind in "iuf":
         return cells
     text = cells.astype("str")
+    if plain_numbers(text) is not None:
+        return text
     if (control := text.str.contains("[\x00-\x08\x0b-\x1f\x7f-\x9f]")).any():
         text = text.mask(control, text[control].map(harmless))
     if not (suspect := text.str.match(r"\s*[-=+@]")).any():
         return text
-    return text.mask(
-        suspect & ~text.str.fullmatch(r"\s*[-+]?[\d.,]*([eE][-+]?\d+)?\s*"), "'" + text
-    )
+    numeral = text.str.fullmatch(r"\s*[-+]?[\d.,]*([eE][-+]?\d+)?\s*")
+    return text.mask(suspect & ~numeral, "'" + text)
+
+
+def _csv_rows(columns: list[pd.Series]) -> str:
+    """By Arrow, which is ten times as fast as pandas. It quotes all text or none."""
+    from pyarrow import csv
+
+    table = pa.table({str(j): pa.array(_defused(cells)) for j, cells in enumerate(columns)})
+    buffer = io.BytesIO()
+    try:
+        csv.write_csv(table, buffer, csv.WriteOptions(include_header=False, quoting_style="none"))
+    except pa.ArrowInvalid:  # some cell holds a comma, a quote or a line break
+        buffer = io.BytesIO()
+        csv.write_csv(table, buffer, csv.WriteOptions(include_header=False))
+    return buffer.getvalue().decode()
 
 
 def csv_pieces(table: pd.DataFrame) -> Iterator[str]:
     """CSV text, some rows at a time."""
-    header = _defused(pd.Series(list(map(str, table.columns)), dtype="str")).tolist()
-    for block in slices(len(table), 50_000):
-        part = table.iloc[block]
-        safe = pd.concat([_defused(part.iloc[:, j]) for j in range(part.shape[1])], axis="columns")
-        yield safe.to_csv(
-            header=header if block.start == 0 else False, index=False, lineterminator="\n"
-        )
+    yield _csv_rows([pd.Series([str(name)]) for name in table.columns])
+    for block in slices(len(table), 100_000):
+        yield _csv_rows([table.iloc[block, j] for j in range(table.shape[1])])
 
 
 def _as_text(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
