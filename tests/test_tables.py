@@ -262,7 +262,7 @@ def test_value_labels(kind, tmp_path):
     found = answer(path, "y ~ x + pain + g", event=1)
     assert list(found) == ["Intercept", "x", "pain", "g[T.black]"]
     assert list(found.values()) == list(answer(data, "y ~ x + pain + I(g > 1)").values())
-    with pytest.raises(blr.InputError, match="'age'.*'Unknown'"):
+    with pytest.raises(blr.InputError, match=r"'age'.*'Unknown'"):
         answer(path, "y ~ age", event="dead")
     for token in (999, "unknown"):
         assert answer(path, "y ~ age", event="dead", missing=token) == answer(data[1:], "y ~ age")
