@@ -26,7 +26,7 @@ from bayes_logreg.results.fit import Fit, named
 from bayes_logreg.tables.dataset import Dataset, Options
 from bayes_logreg.tables.formula import mentioned
 from bayes_logreg.tables.from_arrays import from_arrays
-from bayes_logreg.tables.from_table import from_table
+from bayes_logreg.tables.from_table import ROLES, from_table, in_row_order
 from bayes_logreg.tables.reading import read_table
 from bayes_logreg.tables.stated_priors import PriorSpec
 
@@ -224,16 +224,13 @@ def compare_formulas(
     uses = np.bincount(np.concatenate([np.asarray(m.data.positions) for m in models.values()]))
     common = np.flatnonzero(uses == len(models))
     if any(model.data.problem.rows > len(common) for model in models.values()):
-        table = replace(
-            table,
-            frame=table.frame.iloc[common],
-            lines=None if table.lines is None else table.lines[common],
-        )
         arrays = {
-            k: np.asarray(v)[common]
-            for k, v in keywords.items()
-            if k in ("trials", "weights", "offset") and np.ndim(v)
+            role: in_row_order(keywords[role], table)[common]
+            for role in ROLES
+            if np.ndim(keywords.get(role, ""))
         }
+        lines = None if table.lines is None else table.lines[common]
+        table = replace(table, frame=table.frame.iloc[common], lines=lines)
         models = {formula: Model(formula, table, **{**keywords, **arrays}) for formula in formulas}
     first, *others = (model.data.problem.counts for model in models.values())
     if not all(np.array_equal(first, counts) for counts in others):

@@ -204,3 +204,13 @@ def test_weights_do_not_spoil_the_checks():
         for w in (1, 0.01)
     ]
     assert scores[1].iloc[2:].to_numpy() == pytest.approx(scores[0].iloc[2:].to_numpy(), rel=1e-4)
+
+
+def test_compared_formulas_keep_a_series_offset_with_its_rows():
+    data = simulated(40)
+    data.loc[:4, "z"] = np.nan
+    by_name, by_series = (
+        blr.compare_formulas(["y ~ z", "y ~ d"], data, method="map", offset=offset)
+        for offset in ("x", data.x.sort_values())
+    )
+    pd.testing.assert_frame_equal(by_series, by_name)

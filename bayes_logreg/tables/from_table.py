@@ -32,6 +32,14 @@ from bayes_logreg.tables.table import Table, name_key
 ROLES = ("trials", "weights", "offset")
 
 
+def in_row_order(given: Any, table: Table) -> Array:
+    """One value for each row: by index if a Series has the table's rows, else by position."""
+    index = table.frame.index
+    if isinstance(given, pd.Series) and given.index.is_unique and index.isin(given.index).all():
+        return given.loc[index].to_numpy()
+    return np.asarray(given)
+
+
 def _roles(table: Table, options: Options) -> tuple[Table, dict[str, Expression]]:
     """Trials, weights and offset as expressions. Any given as arrays become columns."""
     roles = {}
@@ -44,13 +52,7 @@ def _roles(table: Table, options: Options) -> tuple[Table, dict[str, Expression]
             if np.shape(given) != (len(table.frame),):
                 raise InputError(f"Give {role} as a column's name, or as one number for each row.")
             name = role if role not in table.names else f"{role} given"
-            index, values = table.frame.index, np.asarray(given)
-            if (
-                isinstance(given, pd.Series)
-                and given.index.is_unique
-                and index.isin(given.index).all()
-            ):
-                values = given.loc[index].to_numpy()  # the same rows, perhaps in another order
+            values = in_row_order(given, table)
             table = replace(table, frame=table.frame.assign(**{name: values}))
             roles[role] = Expression.column(name)
     return table, roles
