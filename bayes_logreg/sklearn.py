@@ -16,7 +16,7 @@ from bayes_logreg.errors import InputError, check_probability
 from bayes_logreg.model import Model
 from bayes_logreg.results.prediction import ENCODED_CELLS, predict_rows
 from bayes_logreg.tables.cells import CellReader
-from bayes_logreg.tables.columns import is_missing
+from bayes_logreg.tables.columns import incomplete_rows
 from bayes_logreg.tables.from_arrays import new_rows
 from bayes_logreg.tables.reading import read_table
 from bayes_logreg.tables.schema import Rows
@@ -130,7 +130,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         validate_data(self, X, reset=False, skip_check_array=True)
         table = new_rows(X, list(schema.variables))
         columns = schema.read(CellReader(table))
-        if any(is_missing(column).any() for column in columns.values()):
+        if incomplete_rows(columns, len(table.frame)).any():
             raise InputError("X has NaN or empty cells; impute or drop them first.")
         yield schema.encode(columns, len(table.frame), table.where)
 

@@ -10,7 +10,7 @@ from bayes_logreg.core.optimise import Optimum, Penalised, minimise
 from bayes_logreg.core.priors import Priors
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.scaling import standardise
-from bayes_logreg.core.separation import aliased_directions, analyse
+from bayes_logreg.core.separation import aliased_terms, analyse
 from bayes_logreg.core.starting import starting_point
 from bayes_logreg.errors import InputError, listing
 
@@ -27,7 +27,7 @@ def require_proper_posterior(problem: Problem) -> None:
     priors = Priors.of([Flat()] * flat.sum(), scaling, problem.shape.contrasts)
     names = np.array(problem.names)[flat]
     part = replace(problem, design=design, scaling=scaling, priors=priors, names=tuple(names))
-    loose = np.linalg.norm(aliased_directions(part), axis=1) > 1e-6
+    loose = aliased_terms(part)
     cause = "collinear"
     if not loose.any():
         loose = (analyse(part).limits != 0).reshape(-1, len(names)).any(axis=0)

@@ -112,6 +112,11 @@ def aliased_directions(problem: Problem) -> Array:
     return split_space(_triangle(problem))[1]
 
 
+def aliased_terms(problem: Problem) -> Array:
+    """Which working coefficients take part in `aliased_directions`."""
+    return np.linalg.norm(aliased_directions(problem), axis=1) > 1e-6
+
+
 def orthogonalising(problem: Problem) -> Array:
     """A basis in which a full-rank design's columns are unlike, and the first is unchanged."""
     triangle = _triangle(problem)

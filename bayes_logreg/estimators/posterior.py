@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_logreg.core.mode import require_proper_posterior
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.core.separation import aliased_directions, analyse
+from bayes_logreg.core.separation import aliased_terms, analyse
 from bayes_logreg.errors import InputError, listing, unknown
 from bayes_logreg.estimators.estimate import PosteriorEstimate
 from bayes_logreg.sampling import independence
@@ -42,7 +42,7 @@ def _heavy_tailed(problem: Problem) -> bool:
     if not heavy.any():
         return False
     loose = (analyse(problem).limits != 0).reshape(-1, len(heavy)).any(axis=0)
-    loose |= np.linalg.norm(aliased_directions(problem), axis=1) > 1e-6
+    loose |= aliased_terms(problem)
     return bool((heavy & loose).any())
 
 

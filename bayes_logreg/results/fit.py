@@ -15,7 +15,7 @@ from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.results import coefficients, effects, idata, wording
 from bayes_logreg.results.prediction import predict_table
 from bayes_logreg.tables.cells import CellReader
-from bayes_logreg.tables.columns import is_missing
+from bayes_logreg.tables.columns import incomplete_rows
 from bayes_logreg.tables.dataset import Dataset
 from bayes_logreg.tables.from_arrays import new_rows
 from bayes_logreg.tables.schema import Schema
@@ -119,7 +119,7 @@ class Fit(Displayable):
         else:
             table = new_rows(data, list(self.schema.variables))
             read = self.schema.read(CellReader(table, self.schema.missing))
-            complete = ~np.any([is_missing(column) for column in read.values()], axis=0)
+            complete = ~incomplete_rows(read, len(table.frame))
             columns, weights = (
                 {name: read[name][complete] for name in read},
                 np.ones(complete.sum()),

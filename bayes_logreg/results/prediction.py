@@ -15,7 +15,7 @@ from bayes_logreg.errors import check_probability
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
 from bayes_logreg.tables.cells import CellReader
-from bayes_logreg.tables.columns import Column, Labels, is_missing
+from bayes_logreg.tables.columns import Column, Labels, incomplete_rows
 from bayes_logreg.tables.schema import Rows, Schema
 from bayes_logreg.tables.table import Table
 
@@ -132,9 +132,7 @@ def predict_table(
     table = reader.table
     count, classes = len(table.frame), schema.outcome.classes
     columns = schema.read(reader)
-    incomplete = np.zeros(count, dtype=bool)
-    for column in columns.values():
-        incomplete |= is_missing(column)
+    incomplete = incomplete_rows(columns, count)
     complete = np.flatnonzero(~incomplete)
 
     result = np.full((3, len(classes), count), np.nan)

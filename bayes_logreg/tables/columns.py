@@ -1,7 +1,7 @@
 """A column once it has been read: an array of floats, or `Labels`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +40,14 @@ type Column = Array | Labels
 
 def is_missing(column: Column) -> Array:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+
+
+def incomplete_rows(columns: Mapping[str, Column], rows: int) -> Array:
+    """Which rows lack a value in any of the columns."""
+    incomplete = np.zeros(rows, dtype=bool)
+    for column in columns.values():
+        incomplete |= is_missing(column)
+    return incomplete
 
 
 def number_label(number: float) -> str:
