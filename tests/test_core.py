@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 from conftest import simulated
-from scipy import stats
+from scipy import special, stats
 from scipy.optimize import approx_fprime
 
 import bayes_logreg as blr
 from bayes_logreg.core import blocks
-from bayes_logreg.core.likelihood import NegativeLogLikelihood, row_losses
+from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
 from bayes_logreg.estimators.firth import FirthObjective
 
 
@@ -18,7 +18,25 @@ def test_logit_inverts_sigmoid():
 def test_losses_do_not_overflow():
     eta = np.array([[-1e4, 1e4, 1e4, 0]])
     counts = np.array([[1.0, 0, 1, 1], [0, 1, 0, 0]])
-    assert row_losses(eta, counts, np.ones(4)) == pytest.approx([0, 0, 1e4, np.log(2)])
+    assert Odds(eta).loss(counts, np.ones(4)) == pytest.approx(1e4 + np.log(2), abs=1e-11)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("classes", [2, 3, 60])
+@pytest.mark.parametrize(("centre", "spread"), [(0, 1), (19.9, 0.01), (-300, 1), (0, 500)])
+@pytest.mark.parametrize(("rows", "most_trials"), [(5, 1), (4099, 1), (4099, 3)])
+def test_odds_agree_with_scipy(dtype, classes, centre, spread, rows, most_trials):
+    random = np.random.default_rng(0)
+    eta = random.normal(centre, spread, (2, classes - 1, rows)).astype(dtype)
+    trials = random.integers(1, most_trials + 1, rows)
+    counts = random.multinomial(trials, np.full(classes, 1 / classes)).T
+    expected = special.log_softmax(np.pad(eta, [(0, 0), (1, 0), (0, 0)]).astype(float), axis=1)
+    odds, tolerance = Odds(eta), 200 * float(np.finfo(dtype).eps)
+    assert odds.loss(counts.astype(dtype), trials.astype(dtype)) == pytest.approx(
+        -(counts * expected).sum(axis=(1, 2)), rel=tolerance
+    )
+    np.testing.assert_allclose(odds.log_probabilities(), expected, tolerance, tolerance)
+    np.testing.assert_allclose(odds.probabilities(), np.exp(expected), tolerance, 1e-37)
 
 
 @pytest.mark.parametrize(

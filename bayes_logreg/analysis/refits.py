@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_logreg import progress
 from bayes_logreg.core.blocks import Array, single_threaded_blas
-from bayes_logreg.core.likelihood import with_baseline
+from bayes_logreg.core.likelihood import Odds
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import InputError
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate
@@ -92,9 +92,7 @@ class Observations:
 
 def log_probabilities(problem: Problem, points: Array, rows: Array) -> Array:
     """(..., classes, rows), accurate even for a class that is all but impossible."""
-    scores = with_baseline(problem.linear_predictor(points, rows))
-    scores -= scores.max(axis=-2, keepdims=True)
-    return scores - np.log(np.exp(scores).sum(axis=-2, keepdims=True))
+    return Odds(problem.linear_predictor(points, rows)).log_probabilities()
 
 
 def refit_changed(

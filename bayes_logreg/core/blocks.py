@@ -2,10 +2,11 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ContextDecorator
-from functools import cached_property
+from functools import cache, cached_property, reduce
+from operator import add
 from threading import Lock
 from typing import Any
 
@@ -17,12 +18,17 @@ type Array = NDArray[Any]
 
 BLOCK_CELLS = 2**18
 
+# Until it has freed something large, glibc hands each temporary array's memory back to the system
+# and asks for it again, which can triple the time that a block takes.
+bytes(64 * BLOCK_CELLS)
+
 
 class _SingleThreadedBlas(ContextDecorator):
     """Keep BLAS to one thread while any of our threads is inside.
 
     On small matrices its threads cost far more than they save, and large ones are shared out
-    by `map_blocks`. It also makes results independent of the number of cores.
+    by `map_blocks`. After one call they also spin for a while, taking a core from that work.
+    One thread also makes results independent of the number of cores.
     """
 
     def __init__(self) -> None:
@@ -53,25 +59,35 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@cache
+def _workers(process: int, count: int) -> ThreadPoolExecutor:
+    """Threads are kept, being slow to start. A forked process has none, so it makes its own."""
+    return ThreadPoolExecutor(count)
+
+
+def _on_all_cores[T](work: Callable[[slice], T], blocks: list[slice]) -> Iterator[T]:
+    with single_threaded_blas:
+        yield from _workers(os.getpid(), cores()).map(work, blocks)
+
+
 def slices(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into pieces of `size`. There is always at least one."""
     return [slice(start, start + size) for start in range(0, max(length, 1), size)]
 
 
-def map_blocks[T](work: Callable[[slice], T], rows: int, width: int) -> Iterator[T]:
-    """Yield `work(block)` for each block of a table with `width` numbers in a row.
+def map_blocks[T](work: Callable[[slice], T], rows: int, width: int) -> Iterable[T]:
+    """`work(block)` for each block, in order, of a table with `width` numbers in a row.
 
     The blocks depend on the shape alone, so sums come out the same on any number of cores.
+    `work` must not call this function: it would wait for the thread that it is on.
     """
     size = max(BLOCK_CELLS // width, 16)
     if rows <= size:
-        yield work(slice(0, size))
-        return
+        return [work(slice(0, size))]
     count = 2 * math.ceil(rows / size / 2)  # equal blocks in pairs leave no core waiting long
-    blocks = slices(rows, math.ceil(rows / count))
-    pool = ThreadPoolExecutor(cores())
-    try:
-        with single_threaded_blas:
-            yield from pool.map(work, blocks)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return _on_all_cores(work, slices(rows, math.ceil(rows / count)))
+
+
+def sum_blocks(work: Callable[[slice], Array], rows: int, width: int) -> Array:
+    """The sum of `map_blocks`."""
+    return reduce(add, map_blocks(work, rows, width))

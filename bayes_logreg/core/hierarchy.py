@@ -15,12 +15,7 @@ from scipy import optimize, sparse
 
 from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.distributions import GroupPrior, LearnedScale
-from bayes_logreg.core.likelihood import (
-    NegativeLogLikelihood,
-    probabilities,
-    residuals,
-    weights,
-)
+from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
 from bayes_logreg.core.optimise import inverse_root
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.starting import null_point
@@ -67,7 +62,7 @@ def _expand(problem: Problem, point: Array, log_spreads: Array) -> tuple[Laplace
             coef, none, log_spreads, curvature, np.empty((0, len(coef))), none, none
         ), gradient
 
-    eta = problem.linear_predictor(point)
+    odds = Odds(problem.linear_predictor(point))
     rows = np.arange(problem.rows)
     membership = sparse.vstack(
         [
@@ -77,8 +72,8 @@ def _expand(problem: Problem, point: Array, log_spreads: Array) -> tuple[Laplace
         format="csr",
     )
     precision = np.repeat(np.exp(-2 * log_spreads[: len(problem.groups)]), shape.group_sizes)
-    slope = membership @ residuals(eta, problem.counts, problem.trials)[0] + precision * effects
-    weighted = (membership * weights(probabilities(eta), problem.trials)).tocsr()
+    slope = membership @ odds.residuals(problem.counts, problem.trials)[0] + precision * effects
+    weighted = (membership * odds.weights(problem.trials)).tocsr()
     small = len(effects) - shape.group_sizes[-1]
     cross = np.hstack([weighted @ problem.design, (weighted @ membership[:small].T).toarray()])
     curvature = np.vstack([np.hstack([curvature, cross[:small, : len(coef)].T]), cross[:small]])

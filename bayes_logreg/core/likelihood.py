@@ -10,6 +10,7 @@ With more classes, eta has one entry for each class but the baseline, whose own 
 the sigmoid becomes a softmax. Arrays of eta are (..., classes - 1, rows).
 """
 
+import math
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
@@ -17,8 +18,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayes_logreg.core.blocks import Array, map_blocks
+from bayes_logreg.core.blocks import Array, sum_blocks
 from bayes_logreg.core.problem import Problem
+
+LARGE_LOG_ODDS = 20
+MANY_VALUES = 4000
 
 
 def sigmoid(log_odds: ArrayLike) -> Array:
@@ -31,76 +35,97 @@ def logit(probability: ArrayLike) -> Array:
     return special.logit(probability)
 
 
+def _sum_of_logs(values: Array, weights: Array, largest_log: float) -> Array:
+    """The weighted sum of log(values) along the last axis, for values of 1 or more.
+
+    Logarithms are slow, so equally weighted values are first multiplied together, as many as
+    cannot overflow: log a + log b = log ab.
+    """
+    if values.size < MANY_VALUES or (weights != 1).any():
+        return np.log(values) @ weights
+    together = min(int(np.log(np.finfo(values.dtype).max) / largest_log), 32)
+    count = math.ceil(values.shape[-1] / together)
+    left_over = values.shape[-1] % count
+    products = values[..., left_over:].reshape(*values.shape[:-1], -1, count).prod(axis=-2)
+    products[..., :left_over] *= values[..., :left_over]
+    return np.log(products).sum(axis=-1)
+
+
+class Odds:
+    """The odds exp(eta) and their total 1 + exp(eta), from which everything else follows.
+
+    If some eta is large, each row's odds are divided by its largest, the baseline's 1 included.
+    That changes no probability, and nothing overflows.
+    """
+
+    def __init__(self, eta: Array) -> None:
+        self._largest = float(eta.max(initial=0))
+        self._shift = None
+        self._baseline: Array | float = 1.0
+        if not self._largest < LARGE_LOG_ODDS:
+            self._shift = eta.max(axis=-2, initial=0)
+            self._largest, self._baseline = 0.0, np.exp(-self._shift)
+            eta = eta - self._shift[..., None, :]
+        self._eta, self._odds = eta, np.exp(eta)
+        self._total = self._baseline + self._odds[..., 0, :]
+        for k in range(1, eta.shape[-2]):
+            self._total += self._odds[..., k, :]
+
+    def loss(self, counts: Array, trials: Array) -> Array:
+        """(...): the NLL of all the rows, without the constant that counts orderings."""
+        loss = _sum_of_logs(self._total, trials, self._largest + math.log(len(counts)))
+        for k, seen in enumerate(counts[1:]):
+            loss = loss - self._eta[..., k, :] @ seen
+        return loss if self._shift is None else loss + self._shift @ counts[0]
+
+    def residuals(self, counts: Array, trials: Array) -> Array:
+        """(contrasts, rows) expected minus observed counts: the derivative of the NLL in eta."""
+        return trials / self._total * self._odds - counts[1:]
+
+    def weights(self, trials: Array, j: int = 0, k: int = 0) -> Array:
+        """The size of the NLL's second derivative in eta: n p (1 - p), or n p_j p_k if j != k."""
+        # Adding up the other classes keeps the precision that 1 - p would lose.
+        partner = self._baseline if j == k else self._odds[k]
+        for other in range(len(self._odds)):
+            if j == k != other:
+                partner = partner + self._odds[other]
+        return trials * self._odds[j] * partner / self._total**2
+
+    def probabilities(self, baseline: bool = True) -> Array:
+        """(..., classes, rows), the baseline's first; without `baseline`, the other classes'."""
+        total = self._total[..., None, :]
+        if not baseline:
+            return self._odds / total
+        return np.concatenate(
+            [(self._baseline / self._total)[..., None, :], self._odds / total], -2
+        )
+
+    def log_probabilities(self) -> Array:
+        """(..., classes, rows), accurate even for a class that is all but impossible."""
+        scores = with_baseline(self._eta)
+        if self._shift is not None:
+            scores[..., 0, :] -= self._shift
+        return scores - np.log(self._total)[..., None, :]
+
+
 def with_baseline(eta: Array) -> Array:
     """(..., classes, rows): eta with the baseline's zero put first."""
     return np.concatenate([np.zeros_like(eta[..., :1, :]), eta], axis=-2)
 
 
-def softmax(scores: Array) -> Array:
-    """Turn (..., classes, rows) log odds into probabilities, in place."""
-    scores -= scores.max(axis=-2, keepdims=True)
-    np.exp(scores, out=scores)
-    scores /= scores.sum(axis=-2, keepdims=True)
-    return scores
-
-
 def probabilities(eta: Array) -> Array:
     """(..., classes, rows) probabilities, the baseline's first."""
-    return softmax(with_baseline(eta))
-
-
-def _log_add_exp(larger: Array, gap: Array) -> Array:
-    """log(exp(a) + exp(b)) from max(a, b) and a - b. Several times faster than NumPy's own."""
-    tail = np.abs(gap)
-    np.exp(np.negative(tail, out=tail), out=tail)
-    tail += 1
-    larger += np.log(tail, out=tail)
-    return larger
-
-
-def log_normaliser(eta: Array) -> Array:
-    """(..., rows): log(1 + exp(eta)), the exponentials summed over the classes."""
-    first = eta[..., 0, :]
-    total = _log_add_exp(np.maximum(first, np.zeros(first.shape[-1], first.dtype)), first)
-    for k in range(1, eta.shape[-2]):
-        total = _log_add_exp(np.maximum(total, eta[..., k, :]), total - eta[..., k, :])
-    return total
-
-
-def row_losses(eta: Array, counts: Array, trials: Array, normaliser: Array | None = None) -> Array:
-    """(..., rows): each row's NLL, without the constant that counts orderings."""
-    losses = trials * (log_normaliser(eta) if normaliser is None else normaliser)
-    for k, seen in enumerate(counts[1:]):
-        losses -= seen * eta[..., k, :]
-    return losses
+    return Odds(eta).probabilities()
 
 
 def log_orderings(counts: Array) -> Array:
-    """The constant that `row_losses` leaves out: the log binomial coefficient of each row."""
+    """The constant that `Odds.loss` leaves out: the log binomial coefficient of each row."""
     return special.gammaln(counts.sum(axis=0) + 1) - special.gammaln(counts + 1).sum(axis=0)
 
 
-def residuals(eta: Array, counts: Array, trials: Array, normaliser: Array | None = None) -> Array:
-    """(contrasts, rows) expected minus observed counts: the derivative of the NLL in eta."""
-    return (
-        trials * np.exp(eta - (log_normaliser(eta) if normaliser is None else normaliser))
-        - counts[1:]
-    )
-
-
-def weights(chances: Array, trials: Array, j: int = 0, k: int = 0) -> Array:
-    """The NLL's second derivative in eta_j and eta_k, from `probabilities`: n p (1 - p)."""
-    if j != k:
-        return -trials * chances[j + 1] * chances[k + 1]
-    # Adding up the other classes keeps the precision that 1 - p would lose.
-    rest = sum((chances[i] for i in range(1, len(chances)) if i != j + 1), start=chances[0])
-    return trials * chances[j + 1] * rest
-
-
-def weighted_gram(design: Array, weight: Array) -> Array:
-    """X' diag(weight) X, for weights that all have one sign."""
-    scaled = design.T * np.sqrt(np.abs(weight))
-    return np.copysign(1, weight.sum()) * (scaled @ scaled.T)
+def matrix_width(problem: Problem) -> int:
+    """The width for `map_blocks` when each block is multiplied by a terms x terms matrix."""
+    return min(problem.shape.terms, 128) // 2 + 1
 
 
 @dataclass(frozen=True)
@@ -113,30 +138,29 @@ class NegativeLogLikelihood:
         """The value and the gradient."""
         problem = self.problem
 
-        def on(rows: slice) -> tuple[float, Array]:
-            eta = problem.linear_predictor(point, rows)
-            observed = problem.counts[:, rows], problem.trials[rows], log_normaliser(eta)
-            gradient = residuals(eta, *observed) @ problem.design[rows]
-            return row_losses(eta, *observed).sum(), gradient.ravel()
+        def on(rows: slice) -> Array:
+            odds = Odds(problem.linear_predictor(point, rows))
+            observed = problem.counts[:, rows], problem.trials[rows]
+            gradient = odds.residuals(*observed) @ problem.design[rows]
+            return np.concatenate([odds.loss(*observed), gradient], axis=None)
 
-        values, gradients = zip(
-            *map_blocks(on, problem.rows, width=max(8, problem.shape.terms // 3)), strict=True
-        )
-        return sum(values), sum(gradients[1:], start=gradients[0])
+        both = sum_blocks(on, problem.rows, width=max(8, problem.shape.terms // 3))
+        return both[0], both[1:]
 
     def curvature(self, point: Array) -> Array:
         """The Hessian, which is also the Fisher information."""
         problem, shape = self.problem, self.problem.shape
 
         def on(rows: slice) -> Array:
-            chances = probabilities(problem.linear_predictor(point, rows))
+            odds = Odds(problem.linear_predictor(point, rows))
             hessian = np.empty((shape.contrasts, shape.terms) * 2)
             for j, k in combinations_with_replacement(range(shape.contrasts), 2):
-                weight = weights(chances, problem.trials[rows], j, k)
-                hessian[j, :, k] = hessian[k, :, j] = weighted_gram(problem.design[rows], weight)
-            return hessian.reshape(shape.coefficients, -1)
+                # A matrix times its own transpose takes half the time of X' W X as written.
+                half = problem.design[rows].T * np.sqrt(odds.weights(problem.trials[rows], j, k))
+                hessian[j, :, k] = hessian[k, :, j] = half @ half.T if j == k else -(half @ half.T)
+            return hessian
 
-        return sum(map_blocks(on, problem.rows, min(shape.terms, 128) // 2 + 1), start=np.zeros(()))
+        return sum_blocks(on, problem.rows, matrix_width(problem)).reshape(shape.coefficients, -1)
 
     def at_each(self, points: Array) -> Array:
         """The value alone, at each of several points."""
@@ -144,6 +168,6 @@ class NegativeLogLikelihood:
 
         def on(rows: slice) -> Array:
             eta = problem.linear_predictor(points, rows)
-            return row_losses(eta, problem.counts[:, rows], problem.trials[rows]).sum(axis=-1)
+            return Odds(eta).loss(problem.counts[:, rows], problem.trials[rows])
 
-        return sum(map_blocks(on, problem.rows, 4 * len(points)), start=np.zeros(()))
+        return sum_blocks(on, problem.rows, len(points))

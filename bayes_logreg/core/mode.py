@@ -47,7 +47,7 @@ def posterior_mode(problem: Problem) -> Optimum:
     objective = Penalised(NegativeLogLikelihood(problem), priors.penalty, priors.curvature)
     start, guess = starting_point(problem)
     best = minimise(objective, start, None if guess is None else guess + priors.curvature(start))
-    if np.isfinite(priors.df).any():
+    if priors.heavy_tailed:
         # A heavy tail can give one mode near the prior's centre and another near the data's.
         wide = replace(priors, df=np.full_like(priors.df, np.inf)).widened(30)
         centre = priors.from_standard(np.zeros((priors.contrasts, len(priors.scale)))).ravel()

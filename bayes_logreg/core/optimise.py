@@ -11,7 +11,7 @@ from scipy import linalg, optimize
 from bayes_logreg.core.blocks import Array
 
 STEPS_PER_ROUND = 12
-FEW_COEFFICIENTS = 20
+FEW_COEFFICIENTS = 60
 LARGE_VALUE = 1e3
 ROUNDING = 1e-15
 
@@ -86,60 +86,73 @@ def with_ridge(objective: Objective, ridge: float, centre: Array | float = 0.0) 
 
 
 def inverse_root(curvature: Array) -> Array:
-    """A matrix R with R' curvature R = I. Flat or concave directions are given a little bend."""
+    """A triangular R with R' curvature R = I. Flat or concave directions get a little bend."""
     if not curvature.size:
         return curvature
     upper, failed = linalg.lapack.dpotrf(curvature)
-    if not failed and (np.diag(upper) ** 2 > 1e-14 * np.diag(curvature)).all():
+    if not failed and (upper.diagonal() ** 2 > 1e-14 * curvature.diagonal()).all():
         return linalg.lapack.dtrtri(upper)[0]
     size = np.sqrt(np.maximum(np.abs(np.diag(curvature)), 1e-30))
     values, vectors = np.linalg.eigh(curvature / np.outer(size, size))
-    return vectors / np.sqrt(np.maximum(np.abs(values), 1e-13)) / size[:, None]
+    root = vectors / np.sqrt(np.maximum(np.abs(values), 1e-13))
+    return linalg.rq(root, mode="r", check_finite=False) / size[:, None]
+
+
+def log_determinant(root: Array) -> float:
+    """log det of an `inverse_root`, which is minus half that of its curvature."""
+    return np.log(np.abs(root.diagonal())).sum()
+
+
+def _stretch(distance: float, value: float) -> float:
+    """A logistic loss flattens as it falls, so a Newton step that removes much of it is short."""
+    return 1 + min(distance**2 / max(abs(value), 1), 0.5)
 
 
 def _descend(
     objective: Objective, start: Array, value: float, gradient: Array, root: Array, tolerance: float
 ) -> tuple[Array, float, Array]:
-    """A few L-BFGS steps, scaled so that the first one tried is the Newton step."""
-    distance = np.linalg.norm(gradient @ root)
-    axes = root * distance
+    """A few L-BFGS steps, scaled so that the first one tried is about the Newton step."""
+    distance = float(np.linalg.norm(gradient @ root))
+    length = distance * _stretch(distance, value)
     best = start, value, gradient
 
     def scaled(z: Array) -> tuple[float, Array]:
         nonlocal best
-        point = start + axes @ z
+        point = start + root @ z * length
         here, slope = objective(point) if z.any() else (value, gradient)
         if not np.isfinite(here + slope.sum()):  # far too long a step, so make scipy shorten it
             return 1e10, np.zeros_like(z)
+        pull = slope @ root
         if here < best[1]:
             best = point, here, slope
-        return (here - value) / distance**2, slope @ axes / distance**2
+            if pull @ pull < (0.7 * tolerance) ** 2:
+                pull[:] = 0  # stop: scipy's own test of the gradient cannot see its length
+        return (here - value) / length**2, pull / length
 
-    options = {
-        "maxiter": STEPS_PER_ROUND,
-        "maxls": 60,
-        "gtol": tolerance / distance / np.sqrt(len(start)) / 2,
-        "ftol": ROUNDING * abs(value) / distance**2,
-    }
+    ftol = ROUNDING * abs(value) / length**2
+    options = {"maxiter": STEPS_PER_ROUND, "maxls": 60, "gtol": 0, "ftol": ftol}
     optimize.minimize(scaled, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
     return best
 
 
 def _head_start(
-    objective: Objective, point: Array, value: float, gradient: Array
-) -> tuple[Array, float, Array]:
-    """A few plain Newton steps. On a tiny problem each costs less than one of scipy's."""
-    for _ in range(4):
-        root = inverse_root(objective.curvature(point))
+    objective: Objective, point: Array, value: float, gradient: Array, until: float
+) -> tuple[Array, float, Array, Array]:
+    """Plain Newton steps for as long as they close in quickly, and the curvature at the end."""
+    curvature, before = objective.curvature(point), np.inf
+    for _ in range(6):
+        root = inverse_root(curvature)
         pull = gradient @ root
-        trial = point - root @ pull
+        distance = float(np.linalg.norm(pull))
+        if not until < distance < 0.7 * before:
+            break
+        trial = point - root @ pull * _stretch(distance, value)
         here, slope = objective(trial)
         if not here < value:
             break
-        point, value, gradient = trial, here, slope
-        if pull @ pull < 0.1:
-            break
-    return point, value, gradient
+        point, value, gradient, before = trial, here, slope, distance
+        curvature = objective.curvature(point)
+    return point, value, gradient, curvature
 
 
 def _close_enough(value: float, root: Array) -> float:
@@ -160,17 +173,21 @@ def minimise(
     *,
     rounds: int = 100,
     precision: float = 1e-6,
+    free_curvature: bool = False,
 ) -> Optimum:
     """Search from `start` until the minimum is within `precision` standard errors.
 
     Each round whitens by the curvature and hands over to `scipy.optimize`. A cheap `guess`
-    at the curvature, if there is one, serves for the first round.
+    at the curvature, if there is one, serves for the first round. Newton steps come first where
+    they cost less than scipy's: on a small problem, or if the value gives `free_curvature`.
     """
     point = start
     value, gradient = objective(point)
-    if len(point) <= FEW_COEFFICIENTS and abs(value) < LARGE_VALUE:
-        point, value, gradient = _head_start(objective, point, value, gradient)
-    curvature = objective.curvature(point) if guess is None else guess
+    if free_curvature or (abs(value) < LARGE_VALUE and len(point) <= FEW_COEFFICIENTS):
+        until = precision if free_curvature else max(precision, 0.01)
+        point, value, gradient, curvature = _head_start(objective, point, value, gradient, until)
+    else:
+        curvature = objective.curvature(point) if guess is None else guess
     for remaining in range(rounds, -1, -1):
         root = inverse_root(curvature)
         distance = np.linalg.norm(gradient @ root)

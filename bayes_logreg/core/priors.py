@@ -11,7 +11,7 @@ special, and two classes give exactly the binary prior.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -24,6 +24,13 @@ from bayes_logreg.core.distributions import (
 )
 from bayes_logreg.core.scaling import Scaling
 from bayes_logreg.errors import InputError
+
+
+@cache
+def _mixing_and_inverse(contrasts: int) -> tuple[Array, Array]:
+    """Differences from a baseline of independent classes have correlation one half."""
+    mixing = np.linalg.cholesky((np.eye(contrasts) + 1) / 2)
+    return mixing, np.linalg.inv(mixing)
 
 
 @dataclass(frozen=True)
@@ -78,14 +85,13 @@ class Priors:
         scale = np.where(self.learned, spread * self.scale, self.scale)
         return replace(self, scale=scale, learned=np.zeros_like(self.learned), learned_scale=None)
 
-    @cached_property
+    @property
     def mixing(self) -> Array:
-        """Differences from a baseline of independent classes have correlation one half."""
-        return np.linalg.cholesky((np.eye(self.contrasts) + 1) / 2)
+        return _mixing_and_inverse(self.contrasts)[0]
 
-    @cached_property
+    @property
     def _unmixing(self) -> Array:
-        return np.linalg.inv(self.mixing)
+        return _mixing_and_inverse(self.contrasts)[1]
 
     def to_standard(self, coef: Array) -> Array:
         """The standard variables z that give these coefficients."""
@@ -119,18 +125,30 @@ class Priors:
     def _origin(self) -> Array:
         return self.to_standard(np.zeros((self.contrasts, len(self.scale))))
 
+    @cached_property
+    def _pull_at_centre(self) -> Array:
+        return ~self.flat * (1 + self.contrasts / self.df)
+
+    @cached_property
+    def heavy_tailed(self) -> bool:
+        """Whether any term has a Student t prior."""
+        return bool(np.isfinite(self.df).any())
+
     def _standard_and_pull(self, point: Array) -> tuple[Array, Array, Array]:
         """z, each term's squared length of it, and the pull in -d log density / dz = pull * z.
 
         The pull is 1 for a Normal, and fades in a t's tails.
         """
         standard = self._origin + (self.jacobian @ point).reshape(self.contrasts, -1)
-        squared = (standard * standard).sum(axis=0) * ~self.flat
-        return (
-            standard,
-            squared,
-            ~self.flat * (1 + self.contrasts / self.df) / (1 + squared / self.df),
-        )
+        squared = np.where(self.flat, 0, (standard * standard).sum(axis=0))
+        return standard, squared, self._pull_at_centre / (1 + squared / self.df)
+
+    def _bend(self, pull: Array) -> Array:
+        return (self.jacobian.T * np.tile(pull, self.contrasts)) @ self.jacobian
+
+    @cached_property
+    def _bend_at_centre(self) -> Array:
+        return self._bend(self._pull_at_centre)
 
     def penalty(self, point: Array) -> tuple[float, Array]:
         """The negative log density, up to a constant, and its gradient at a flattened point."""
@@ -140,9 +158,11 @@ class Priors:
 
     def curvature(self, point: Array, convex: bool = False) -> Array:
         """The Hessian of `penalty`; with `convex`, without the part that a t's tails subtract."""
+        if not self.heavy_tailed:
+            return self._bend_at_centre  # a Normal's is the same everywhere
         standard, _, pull = self._standard_and_pull(point)
-        hessian = (self.jacobian.T * np.tile(pull, self.contrasts)) @ self.jacobian
-        if convex or np.isinf(self.df).all():
+        hessian = self._bend(pull)
+        if convex:
             return hessian
         by_class = self.jacobian.reshape(*standard.shape, -1)
         radial = np.einsum("kj,kjd->jd", standard, by_class)

@@ -37,7 +37,7 @@ class Shape:
     terms: int
     group_sizes: tuple[int, ...] = ()
 
-    @property
+    @cached_property
     def coefficients(self) -> int:
         return self.contrasts * self.terms
 
@@ -92,10 +92,11 @@ class Problem:
 
     def take(self, rows: Array) -> "Problem":
         """The problem on some of the rows, under the same priors."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return replace(
             self,
-            design=self.design.T[:, rows].T,
-            counts=self.counts[:, rows],
+            design=self.design.T.take(rows, axis=1).T,
+            counts=self.counts.take(rows, axis=1),
             offset=self.offset[:, rows],
             groups=tuple(replace(g, index=g.index[rows]) for g in self.groups),
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_logreg.core.blocks import Array, map_blocks
 
-SAMPLE_ROWS = 1000
+SAMPLE_ROWS = 400
 
 
 @dataclass(frozen=True)
@@ -53,14 +53,15 @@ def spread_out_rows(rows: int, wanted: int) -> Array:
         return np.arange(rows)
     golden_ratio = (1 + 5**0.5) / 2
     strata = np.arange(wanted)
-    return np.unique(((strata + strata * golden_ratio % 1) * (rows / wanted)).astype(np.intp))
+    chosen = ((strata + strata * golden_ratio % 1) * (rows / wanted)).astype(np.intp)
+    return chosen[np.diff(chosen, prepend=-1) > 0]
 
 
 def _typical_size(deviations: Array) -> Array:
-    """The median of each column's non-zero absolute values; zero where there are none."""
-    ordered = np.sort(np.abs(deviations), axis=0)
-    middle = (len(ordered) - 1 + (ordered == 0).sum(axis=0)) // 2
-    return ordered[middle, np.arange(ordered.shape[1])]
+    """The median of the non-zero absolute values along the last axis; zero where there are none."""
+    ordered = np.sort(np.abs(deviations))
+    middle = (ordered.shape[1] - 1 + (ordered == 0).sum(axis=1)) // 2
+    return ordered[np.arange(len(ordered)), middle]
 
 
 def standardise(
@@ -75,11 +76,14 @@ def standardise(
     design = np.empty((rows, slopes + intercept), order="F") if out is None else out
     working = design[:, int(intercept) :]
 
-    sample = np.sort(columns[spread_out_rows(rows, SAMPLE_ROWS)].astype(float), axis=0)
-    centre = sample[(len(sample) - 1) // 2] * intercept
-    scale = _typical_size(sample - centre)
-    for j in np.flatnonzero(scale == 0):
-        scale[j] = np.abs(columns[:, j] - centre[j]).max() or 1
+    sample = columns[spread_out_rows(rows, SAMPLE_ROWS)].T.astype(float, order="C")
+    sample.sort()
+    centre = sample[:, (sample.shape[1] - 1) // 2] * intercept
+    deviations = sample - centre[:, None]
+    scale = _typical_size(deviations)
+    for j in np.flatnonzero(np.count_nonzero(deviations, axis=1) < 3):  # too rare for the sample
+        unusual = columns[columns[:, j] != centre[j], j] - centre[j]
+        scale[j] = _typical_size(unusual[None])[0] if len(unusual) else 1
 
     def fill(block: slice) -> Array:
         part, weights = working[block].T, trials[block]
@@ -94,7 +98,7 @@ def standardise(
     mean = sums.sum(axis=0) / total
     degrees = total - 1 if total >= 2 else total / 2  # fractional weights can sum to less than 2
     unit = 2 * np.sqrt(np.maximum(squares.sum(axis=0) - total * mean**2, 0) / degrees)
-    for j in np.flatnonzero((np.diff(sample, axis=0) != 0).sum(axis=0) < 2):
+    for j in np.flatnonzero((sample[:, 1:] != sample[:, :-1]).sum(axis=1) < 2):
         if np.all((working[:, j] == lowest[j]) | (working[:, j] == highest[j])):
             unit[j] = highest[j] - lowest[j] or 1
 

@@ -25,7 +25,9 @@ def gentle_fit(problem: Problem, start: Array | None = None, guess: Array | None
     """A rough fit under a slight ridge, which exists whatever the data."""
     origin = null_point(problem)
     objective = with_ridge(NegativeLogLikelihood(problem), 0.1, origin)
-    return minimise(objective, origin if start is None else start, guess, rounds=4, precision=0.3)
+    precision = max(0.3, len(origin) ** 0.5 / 5)  # a fifth of the fit's own sampling error
+    start = origin if start is None else start
+    return minimise(objective, start, guess, rounds=4, precision=precision)
 
 
 def starting_point(problem: Problem) -> tuple[Array, Array | None]:

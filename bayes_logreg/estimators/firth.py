@@ -12,16 +12,9 @@ from functools import partial
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array, map_blocks
-from bayes_logreg.core.likelihood import (
-    NegativeLogLikelihood,
-    logit,
-    probabilities,
-    row_losses,
-    sigmoid,
-    weights,
-)
-from bayes_logreg.core.optimise import Optimum, inverse_root, minimise
+from bayes_logreg.core.blocks import Array, map_blocks, sum_blocks
+from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds, logit, matrix_width
+from bayes_logreg.core.optimise import Optimum, inverse_root, log_determinant, minimise
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.separation import (
     orthogonalising,
@@ -59,17 +52,16 @@ class FirthObjective:
         problem = self.problem
         root = inverse_root(self.curvature(point))
 
-        def on(rows: slice) -> tuple[float, Array]:
-            eta, trials = problem.linear_predictor(point, rows), problem.trials[rows]
-            p = sigmoid(eta[0])
-            leverage = trials * p * sigmoid(-eta[0]) * _variances(problem, root, rows)
-            adjusted = trials * p - problem.counts[1, rows] - leverage * (0.5 - p)
-            losses = row_losses(eta, problem.counts[:, rows], trials)
-            return losses.sum(), adjusted @ problem.design[rows]
+        def on(rows: slice) -> Array:
+            odds = Odds(problem.linear_predictor(point, rows))
+            counts, trials = problem.counts[:, rows], problem.trials[rows]
+            leverage = odds.weights(trials) * _variances(problem, root, rows)
+            p = odds.probabilities(baseline=False)[0]
+            adjusted = odds.residuals(counts, trials)[0] - leverage * (0.5 - p)
+            return np.append(odds.loss(counts, trials), adjusted @ problem.design[rows])
 
-        width = min(len(point), 128) // 2 + 1
-        values, gradients = zip(*map_blocks(on, problem.rows, width), strict=True)
-        return sum(values) + np.linalg.slogdet(root)[1], np.sum(gradients, axis=0)
+        both = sum_blocks(on, problem.rows, matrix_width(problem))
+        return both[0] + log_determinant(root), both[1:]
 
 
 def _variances(problem: Problem, root: Array, rows: slice) -> Array:
@@ -79,22 +71,16 @@ def _variances(problem: Problem, root: Array, rows: slice) -> Array:
 
 
 def _other_starts(
-    objective: FirthObjective, point: Array, held: Array | None = None
+    problem: Problem, point: Array, root: Array, held: Array | None = None
 ) -> list[Array]:
     """Starts that may lead to another optimum; none if every row's log odds are well pinned down.
 
     They are flatter, steeper, and with each loosest row held or let go. All keep `held . coef`
     as it is.
     """
-    problem = objective.problem
-    root = inverse_root(objective.curvature(point))
     parts = map_blocks(partial(_variances, problem, root), problem.rows, len(point))
     variance = np.concatenate(list(parts))
-    affordable = int(min(SEARCH_WORK / (problem.rows * len(point) ** 2), 4))
-    if held is None:
-        affordable = max(affordable, 1)
-    elif problem.rows * len(point) ** 3 > SEARCH_WORK / 10:  # each of 2 x terms limits asks
-        return []
+    affordable = int(np.clip(SEARCH_WORK / (problem.rows * len(point) ** 2), 1, 4))
     loose = np.flatnonzero(variance > (LOOSE_ROW if held is None else LOOSE_ROW_AT_LIMIT))
     if not len(loose):
         return []
@@ -117,23 +103,29 @@ def _other_starts(
     return starts
 
 
+def _restarts(objective: FirthObjective, point: Array, held: Array) -> list[Array]:
+    """`_other_starts` at a profile limit, if there is time: each of 2 x terms limits asks."""
+    problem = objective.problem
+    if problem.rows * len(point) ** 3 > SEARCH_WORK / 10:
+        return []
+    return _other_starts(problem, point, inverse_root(objective.curvature(point)), held)
+
+
 def _deciding_row(problem: Problem, best: Optimum, rival: Optimum) -> int | None:
     """The row, if there is one, that nearly alone holds one optimum and is let go at the other."""
     held = []
     for optimum in (best, rival):
-        chances = probabilities(problem.linear_predictor(optimum.point))
-        held.append(
-            weights(chances, problem.trials) * _variances(problem, optimum.root, slice(None))
-        )
+        weights = Odds(problem.linear_predictor(optimum.point)).weights(problem.trials)
+        held.append(weights * _variances(problem, optimum.root, slice(None)))
     change = np.abs(held[0] - held[1])
     return int(change.argmax()) if change.max() > 0.5 else None
 
 
 def _optima(objective: FirthObjective, rough: Array) -> list[Optimum]:
     """The distinct optima reached from several starts, the best first."""
-    first = minimise(objective, rough, precision=PRECISION)
+    first = minimise(objective, rough, precision=PRECISION, free_curvature=True)
     optima = [first] if first.converged else []
-    if starts := _other_starts(objective, first.point):
+    if starts := _other_starts(objective.problem, first.point, first.root):
         starts.append(minimise(NegativeLogLikelihood(objective.problem), rough, rounds=1).point)
     for start in starts:
         found = minimise(objective, start, rounds=30, precision=PRECISION)
@@ -165,7 +157,7 @@ def fit(problem: Problem) -> PointEstimate:
         rough = gentle_fit(objective.problem).point
 
     best, *others = optima = _optima(objective, rough)
-    restarts = partial(_other_starts, objective)
+    restarts = partial(_restarts, objective)
     return PointEstimate(
         basis @ best.point,
         basis @ best.covariance @ basis.T,

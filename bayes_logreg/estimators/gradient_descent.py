@@ -8,7 +8,7 @@ It is here to be watched, not trusted. On separated data it never settles.
 import numpy as np
 
 from bayes_logreg.core.blocks import Array
-from bayes_logreg.core.likelihood import residuals
+from bayes_logreg.core.likelihood import Odds
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import InputError
 from bayes_logreg.estimators.estimate import refuse_groups
@@ -34,6 +34,6 @@ def descend(problem: Problem, *, rate: float, epochs: int, per_row: bool) -> Arr
     path = np.empty((epochs + 1, coef.size))
     for epoch in range(epochs + 1):
         for x, offset, counts, trials in batches:
-            coef -= step * residuals(coef @ x.T + offset, counts, trials) @ x
+            coef -= step * Odds(coef @ x.T + offset).residuals(counts, trials) @ x
         path[epoch] = coef.ravel()
     return path

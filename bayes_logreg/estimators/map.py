@@ -13,6 +13,7 @@ from scipy import optimize
 from bayes_logreg.core.distributions import LearnedScale
 from bayes_logreg.core.hierarchy import approximate
 from bayes_logreg.core.mode import posterior_mode, require_proper_posterior
+from bayes_logreg.core.optimise import log_determinant
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.estimators.estimate import PointEstimate, not_converged, refuse_groups
 
@@ -27,7 +28,7 @@ def _most_probable_scale(problem: Problem, prior: LearnedScale) -> float:
 
     def cost(log_scale: float) -> float:
         mode = posterior_mode(_given_scale(problem, np.exp(log_scale)))
-        evidence = np.linalg.slogdet(mode.root)[1] - mode.value - members * log_scale
+        evidence = log_determinant(mode.root) - mode.value - members * log_scale
         return -float(evidence + prior.log_density(np.exp(log_scale)) + log_scale)
 
     near = approximate(problem).log_spreads[0]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
-from bayes_logreg.core.blocks import Array, map_blocks
+from bayes_logreg.core.blocks import Array, sum_blocks
 from bayes_logreg.core.likelihood import logit, probabilities, sigmoid
 from bayes_logreg.core.scaling import spread_out_rows
 from bayes_logreg.display import percent
@@ -82,7 +82,7 @@ def _average_risks(estimate: Estimate, points: Array, rows: Rows, weights: Array
                 weights[block], probabilities(log_odds(estimate, at, rows[block]).T), 1
             ).T
 
-        return sum(map_blocks(total, len(weights), 2 * len(at))) / weights.sum()
+        return sum_blocks(total, len(weights), 2 * len(at)) / weights.sum()
 
     sample = spread_out_rows(len(weights), AVERAGED_CELLS // len(points))
     risks = average(points, rows[sample], weights[sample])

@@ -20,6 +20,8 @@ from bayes_logreg.tables.dataset import Dataset
 from bayes_logreg.tables.from_arrays import new_rows
 from bayes_logreg.tables.schema import Schema
 
+TEXT = pd.StringDtype(na_value=np.nan)  # pandas would infer this, slowly
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Displayable):
@@ -35,7 +37,7 @@ class Fit(Displayable):
     @cached_property
     def _index(self) -> pd.Index:
         spreads = self.schema.spreads if isinstance(self.estimate, PosteriorEstimate) else []
-        return pd.Index([*self.schema.terms, *spreads], name="term")
+        return pd.Index([*self.schema.terms, *spreads], dtype=TEXT, name="term")
 
     @property
     def coef(self) -> pd.Series:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayes_logreg.core.blocks import Array, map_blocks
-from bayes_logreg.core.likelihood import log_orderings, row_losses
+from bayes_logreg.core.likelihood import Odds, log_orderings
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.simulate import draw_counts, draw_prior
 from bayes_logreg.estimators.estimate import PosteriorEstimate
@@ -48,8 +48,8 @@ def _log_likelihood(problem: Problem, points: Array) -> Array:
 
     def fill(rows: slice) -> None:
         counts = problem.counts[:, rows]
-        losses = row_losses(problem.linear_predictor(points, rows), counts, problem.trials[rows])
-        result[..., rows] = log_orderings(counts) - losses
+        log_chances = Odds(problem.linear_predictor(points, rows)).log_probabilities()
+        result[..., rows] = log_orderings(counts) + (counts * log_chances).sum(axis=-2)
 
     list(map_blocks(fill, problem.rows, points[..., 0].size))
     return result

@@ -10,7 +10,7 @@ from scipy import special
 
 from bayes_logreg.core.blocks import Array, map_blocks, slices
 from bayes_logreg.core.cone import Cone
-from bayes_logreg.core.likelihood import probabilities, sigmoid, softmax, with_baseline
+from bayes_logreg.core.likelihood import probabilities, sigmoid, with_baseline
 from bayes_logreg.errors import check_probability
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
@@ -80,7 +80,7 @@ def _from_point(estimate: PointEstimate, rows: Rows, level: float | None, block:
     if estimate.separation and estimate.separation.cone:
         scores += _limit_penalties(estimate.separation.cone, rows.design, classes)
     if level is None:
-        return softmax(scores[None])
+        return special.softmax(scores[None], axis=1)
     blocks = estimate.covariance.reshape(classes - 1, terms, classes - 1, terms)
     covariance = np.einsum("rjkb,rb->jkr", np.tensordot(rows.design, blocks, (1, 1)), rows.design)
     result = np.empty((3, *scores.shape))

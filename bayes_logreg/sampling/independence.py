@@ -8,17 +8,17 @@ posterior, which `Chains.complaints` judges.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from bayes_logreg import progress
 from bayes_logreg.core.blocks import BLOCK_CELLS, Array, map_blocks, slices
 from bayes_logreg.core.distributions import standard_log_density
-from bayes_logreg.core.likelihood import NegativeLogLikelihood, row_losses
+from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.sampling.chains import Chains
 from bayes_logreg.sampling.whitening import Whitening, unwhiten
 
 WARM_UP = 25
-TILE_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -48,16 +48,16 @@ def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> 
         return NegativeLogLikelihood(problem).at_each(points)
     shape = problem.shape
     axes = whitening.axes.T.reshape(-1, shape.terms)
-    extended = np.column_stack([z, np.ones(len(z))])
-    single = extended.astype(np.float32)
+    extended = np.vstack([z.T, np.ones(len(z))])
+    single = extended.astype(np.float32, order="C")
 
     def on(rows: slice) -> Array:
         at_mode = problem.linear_predictor(whitening.centre, rows)
         slopes = (axes @ problem.design[rows].T).reshape(z.shape[1], -1)
         small = np.abs(problem.trials[rows] * (1 + np.abs(at_mode))).max() < 100
-        weights = single if small else extended
+        proposals = single if small else extended
         basis, counts, trials = (
-            array.astype(weights.dtype)
+            array.astype(proposals.dtype)
             for array in (
                 np.vstack([slopes, at_mode.ravel()]),
                 problem.counts[:, rows],
@@ -65,13 +65,13 @@ def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> 
             )
         )
         losses = np.empty(len(z))
-        for tile in slices(len(z), max(TILE_CELLS // at_mode.size, 1)):
-            eta = (weights[tile] @ basis).reshape(-1, *at_mode.shape)
-            losses[tile] = row_losses(eta, counts, trials).sum(axis=-1)
+        for tile in slices(len(z), BLOCK_CELLS // at_mode.size):
+            eta = (basis.T @ proposals[:, tile]).T  # in memory the proposals run fastest
+            losses[tile] = Odds(eta.reshape(-1, *at_mode.shape)).loss(counts, trials)
         return losses
 
     total = np.zeros(len(z))
-    width = 512 if problem.rows > 1000 else 2048  # blocks of 512 rows, or fewer to use every core
+    width = 256 if problem.rows > 1024 else 2048  # blocks of 1,024 rows, or fewer to use every core
     with progress.task("Sampling", problem.rows) as report:
         for done, losses in enumerate(map_blocks(on, problem.rows, width)):
             total += losses
@@ -95,14 +95,40 @@ def _propose(
     return z, points, log_weights - log_weights.max()
 
 
+def _normalised(log_weights: Array) -> tuple[Array, float]:
+    """Weights that sum to 1, and the number of equal ones that would be worth as much."""
+    weights = special.softmax(log_weights)
+    return weights, 1 / (weights @ weights)
+
+
+def _recentred(z: Array, log_weights: Array, laplace: Proposal) -> Proposal:
+    """Move the Laplace approximation from the mode to the mean, given a trial run from it.
+
+    Moving a standard Normal by m adds m . z to its log density, so m is the slope of the misfit
+    on z. Regression finds it with far less noise than a weighted mean does.
+    """
+    squared, size = (z * z).sum(axis=1), z.shape[1]
+    misfit = log_weights + standard_log_density(squared, laplace.df, size) + squared / 2
+    weights, _ = _normalised(log_weights)
+    root, line = np.sqrt(weights), np.column_stack([z, np.ones(len(z))])
+    slopes = np.linalg.lstsq(line * root[:, None], misfit * root)[0]
+    left = misfit - line @ slopes
+    # Heavy tails are a misfit of their own, so they may be lighter where there is little other.
+    df = 2 + size / np.clip(np.linalg.norm(left * root), 0.05, 1 / 6)
+    return Proposal(slopes[:-1], laplace.axes, df, _normalised(left)[1] / len(z))
+
+
 def tune(problem: Problem, whitening: Whitening, random: np.random.Generator) -> Proposal:
-    """Start from the Laplace approximation; if trial runs show a misfit, match their moments."""
+    """Start from the Laplace approximation. Move it, or if that is too little, match moments."""
     size = whitening.dimension
     proposal = Proposal(np.zeros(size), np.eye(size), df=2 + 6 * size)
-    for count in (300, 1500, 1500):
+    for trial, count in enumerate((300, 1500, 1500)):
         z, _, log_weights = _propose(problem, whitening, proposal, count, random)
-        weights = np.exp(log_weights) / np.exp(log_weights).sum()
-        effective = 1 / (weights @ weights)
+        weights, effective = _normalised(log_weights)
+        if not trial and effective > max(3 * size, count / 3):
+            moved = _recentred(z, log_weights, proposal)
+            if moved.efficiency > 0.85:
+                return moved
         if effective > 0.75 * count or effective < 0.02 * count:
             break
         # Noise in a moment grows with the dimension, so trust the trial run only in part.
@@ -114,7 +140,7 @@ def tune(problem: Problem, whitening: Whitening, random: np.random.Generator) ->
         proposal = Proposal(
             centre, np.linalg.cholesky(trust * seen + (1 - trust) * kept), 4 + 2 * size
         )
-        if count > 300 and effective > 0.5 * count:
+        if trial and effective > 0.5 * count:
             break
     return Proposal(proposal.centre, proposal.axes, proposal.df, effective / count)
 

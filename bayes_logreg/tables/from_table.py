@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.core.blocks import Array
+from bayes_logreg.core.blocks import Array, single_threaded_blas
 from bayes_logreg.core.scaling import standardise
 from bayes_logreg.errors import InputError, listing
 from bayes_logreg.tables.cells import CellReader
@@ -174,6 +174,7 @@ def _counts(
     return described, counts * given["weights"] if "weights" in given else counts
 
 
+@single_threaded_blas
 def from_table(text: str, source: Any, options: Options) -> Dataset:
     """Read, clean and encode the rows that a formula needs."""
     extras = [value for role in ROLES if isinstance(value := getattr(options, role), str)]
