@@ -136,6 +136,68 @@ def test_firth_profile_follows_the_lowest_valley():
             assert lowest - best == pytest.approx(HALF_CHI_SQUARE, abs=2e-3)
 
 
+def crowded(seed):
+    """Thirty rows for seven terms, nearly always separated: Firth's objective has many valleys."""
+    random = np.random.default_rng(seed)
+    X = random.standard_t(3, (30, 6))
+    y = (X @ random.normal(0, 2, 6) + random.logistic(size=30) > 0) * 1.0
+    return np.column_stack([np.ones(30), X]), y
+
+
+def lowest_of_many_searches(cost, near, narrow_valleys=()):
+    random = np.random.default_rng(0)
+    starts = near * random.uniform(1, 4, (30, 1)) * random.normal(1, 0.4, (30, len(near)))
+    return np.nanmin([optimize.minimize(cost, start).fun for start in [*starts, *narrow_valleys]])
+
+
+def test_firth_finds_the_highest_maximum_among_many_terms():
+    X, y = crowded(297)
+    coef = blr.Model.from_arrays(X[:, 1:], y).fit("firth").coef.to_numpy()
+    lowest = lowest_of_many_searches(lambda coef: penalised_nll(coef, X, y), coef)
+    assert penalised_nll(coef, X, y) == pytest.approx(lowest, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("seed", "term", "side", "narrow_valleys"),
+    [(12, 3, "upper", [[-3.2, 33.4, 7.9, -0.9, 16.9, 15]]), (19, 1, "lower", [])],
+)
+def test_firth_limits_reach_the_farthest_of_many_valleys(seed, term, side, narrow_valleys):
+    X, y = crowded(seed)
+    summary = blr.Model.from_arrays(X[:, 1:], y).fit("firth").summary()
+    limit, coef = summary[side].iloc[term], summary.estimate.to_numpy()
+    lowest = lowest_of_many_searches(
+        lambda others: penalised_nll(np.insert(others, term, limit), X, y),
+        np.delete(coef, term),
+        narrow_valleys,
+    )
+    best = penalised_nll(coef, X, y)
+    assert lowest - best == pytest.approx(HALF_CHI_SQUARE, abs=2e-3)
+
+
+@pytest.mark.parametrize("method", ["mle", "map"])
+@pytest.mark.parametrize(("rows", "outlier"), [(1500, -3e3), (3000, -1e5), (14, -1e8)])
+def test_standard_errors_are_those_at_the_optimum_despite_an_outlier(method, rows, outlier):
+    """The outlier alone holds the slope near zero, so a tiny step changes the information."""
+    data = simulated(rows).assign(y=lambda f: (f.x.rank() % 3 > 0) | (f.x > 1), w=50)
+    data.loc[0, ["x", "y"]] = outlier, True
+    flat = {"*": "flat", "Intercept": "flat"}
+    summary = blr.Model("y ~ x", data, weights="w", priors=flat).fit(method).summary()
+    X, coef = np.column_stack([np.ones(rows), data.x]), summary.estimate.to_numpy()
+    for _ in range(30):
+        p, q = expit(X @ coef), expit(-X @ coef)
+        covariance = np.linalg.inv(X.T * (50 * p * q) @ X)
+        coef = coef + covariance @ (50 * np.where(data.y, q, -p) @ X)
+    assert summary.se.to_numpy() == pytest.approx(np.sqrt(np.diag(covariance)), rel=1e-4)
+
+
+def test_limits_on_slow_problems_are_nearly_as_exact(monkeypatch):
+    exact = blr.Model(BIRTHWT, public("MASS", "birthwt")).fit("firth").summary()
+    monkeypatch.setattr(profile, "SLOW_WORK", 0)
+    monkeypatch.setattr(profile, "WALD_AGREEMENT", 0)
+    rough = blr.Model(BIRTHWT, public("MASS", "birthwt")).fit("firth").summary()
+    assert (rough - exact).abs().div(exact.se, axis="index").max(axis=None) < 2e-3
+
+
 def test_an_infinite_mle_has_a_one_sided_interval():
     data = rare_exposure()
     row = blr.Model("y ~ x + e", data).fit("mle").summary().loc["e"]

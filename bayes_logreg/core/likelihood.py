@@ -78,18 +78,23 @@ class Odds:
             loss = loss - self._eta[..., k, :] @ seen
         return loss if self._shift is None else loss + self._shift @ counts[0]
 
+    def _rest(self, j: int) -> Array | float:
+        """The odds of every class but j. Adding them up keeps the precision that 1 - p loses."""
+        others = (self._odds[..., k, :] for k in range(self._odds.shape[-2]) if k != j)
+        return sum(others, start=self._baseline)
+
     def residuals(self, counts: Array, trials: Array) -> Array:
-        """(contrasts, rows) expected minus observed counts: the derivative of the NLL in eta."""
-        return trials / self._total * self._odds - counts[1:]
+        """(..., contrasts, rows): the NLL's derivative in eta, n p - y = (n - y) p - y (1 - p)."""
+        residuals = (trials - counts[1:]) * self._odds
+        for j, seen in enumerate(counts[1:]):
+            residuals[..., j, :] -= seen * self._rest(j)
+        residuals /= self._total[..., None, :]
+        return residuals
 
     def weights(self, trials: Array, j: int = 0, k: int = 0) -> Array:
         """The size of the NLL's second derivative in eta: n p (1 - p), or n p_j p_k if j != k."""
-        # Adding up the other classes keeps the precision that 1 - p would lose.
-        partner = self._baseline if j == k else self._odds[k]
-        for other in range(len(self._odds)):
-            if j == k != other:
-                partner = partner + self._odds[other]
-        return trials * self._odds[j] * partner / self._total**2
+        partner = self._rest(j) if j == k else self._odds[..., k, :]
+        return trials * self._odds[..., j, :] * partner / self._total**2
 
     def probabilities(self, baseline: bool = True) -> Array:
         """(..., classes, rows), the baseline's first; without `baseline`, the other classes'."""
@@ -123,9 +128,9 @@ def log_orderings(counts: Array) -> Array:
     return special.gammaln(counts.sum(axis=0) + 1) - special.gammaln(counts + 1).sum(axis=0)
 
 
-def matrix_width(problem: Problem) -> int:
-    """The width for `map_blocks` when each block is multiplied by a terms x terms matrix."""
-    return min(problem.shape.terms, 128) // 2 + 1
+def matrix_width(problem: Problem, points: Array) -> int:
+    """The width for `map_blocks` when a block meets a terms x terms matrix for each point."""
+    return (min(problem.shape.terms, 128) // 2 + 1) * math.prod(points.shape[:-1])
 
 
 @dataclass(frozen=True)
@@ -148,19 +153,21 @@ class NegativeLogLikelihood:
         return both[0], both[1:]
 
     def curvature(self, point: Array) -> Array:
-        """The Hessian, which is also the Fisher information."""
-        problem, shape = self.problem, self.problem.shape
+        """The Hessian, which is also the Fisher information. Several points give one each."""
+        problem, shape, each = self.problem, self.problem.shape, point.shape[:-1]
 
         def on(rows: slice) -> Array:
             odds = Odds(problem.linear_predictor(point, rows))
-            hessian = np.empty((shape.contrasts, shape.terms) * 2)
+            hessian = np.empty(each + (shape.contrasts, shape.terms) * 2)
             for j, k in combinations_with_replacement(range(shape.contrasts), 2):
                 # A matrix times its own transpose takes half the time of X' W X as written.
-                half = problem.design[rows].T * np.sqrt(odds.weights(problem.trials[rows], j, k))
-                hessian[j, :, k] = hessian[k, :, j] = half @ half.T if j == k else -(half @ half.T)
-            return hessian
+                weights = odds.weights(problem.trials[rows], j, k)
+                half = problem.design[rows].T * np.sqrt(weights)[..., None, :]
+                gram = half @ half.mT
+                hessian[..., j, :, k, :] = hessian[..., k, :, j, :] = gram if j == k else -gram
+            return hessian.reshape(*each, shape.coefficients, -1)
 
-        return sum_blocks(on, problem.rows, matrix_width(problem)).reshape(shape.coefficients, -1)
+        return sum_blocks(on, problem.rows, matrix_width(problem, point))
 
     def at_each(self, points: Array) -> Array:
         """The value alone, at each of several points."""

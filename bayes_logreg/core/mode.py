@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_logreg.core.distributions import Flat
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
-from bayes_logreg.core.optimise import Optimum, Penalised, minimise
+from bayes_logreg.core.optimise import Optimum, Penalised, minimise, settle
 from bayes_logreg.core.priors import Priors
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.scaling import standardise
@@ -55,4 +55,4 @@ def posterior_mode(problem: Problem) -> Optimum:
             rival = minimise(objective, other)
             if rival.converged and (rival.value < best.value - 1e-9 or not best.converged):
                 best = rival
-    return best
+    return settle(objective, best, problem.reach)

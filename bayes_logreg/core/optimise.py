@@ -14,6 +14,7 @@ STEPS_PER_ROUND = 12
 FEW_COEFFICIENTS = 60
 LARGE_VALUE = 1e3
 ROUNDING = 1e-15
+SETTLED = 1e-5
 
 
 class Objective(Protocol):
@@ -98,9 +99,18 @@ def inverse_root(curvature: Array) -> Array:
     return linalg.rq(root, mode="r", check_finite=False) / size[:, None]
 
 
-def log_determinant(root: Array) -> float:
+def inverse_roots(curvatures: Array) -> Array:
+    """`inverse_root` for a stack of matrices, all at once and a little less exactly."""
+    bent = curvatures + (1e-14 * curvatures + 1e-100) * np.eye(curvatures.shape[-1])
+    try:
+        return np.linalg.inv(np.linalg.cholesky(bent, upper=True))
+    except np.linalg.LinAlgError:
+        return np.array([inverse_root(np.nan_to_num(each)) for each in curvatures])
+
+
+def log_determinant(root: Array) -> Array:
     """log det of an `inverse_root`, which is minus half that of its curvature."""
-    return np.log(np.abs(root.diagonal())).sum()
+    return np.log(np.abs(root.diagonal(axis1=-2, axis2=-1))).sum(axis=-1)
 
 
 def _stretch(distance: float, value: float) -> float:
@@ -208,3 +218,26 @@ def minimise(
                 value, gradient = objective(point)
         curvature = objective.curvature(point)
     return Optimum(point, value, curvature, root, step, converged=False)
+
+
+def settle(objective: Objective, at: Optimum, reach: Array | float = 1e100) -> Optimum:
+    """Take more Newton steps, until the curvature and so the standard errors stop changing.
+
+    A step that is tiny in standard errors can still move a far-out row's log odds a long way.
+    `reach` bounds how far each coefficient moves any of them, which usually shows that it did not.
+    """
+    for _ in range(100):
+        se = np.linalg.norm(at.root, axis=1)
+        allowed = np.where(reach * se > 1, SETTLED, 100 * SETTLED)  # less where one row can matter
+        if not (at.converged and (np.abs(at.last_step) * reach > allowed).any()):
+            break
+        (value, gradient), curvature = objective(at.point), objective.curvature(at.point)
+        root = inverse_root(curvature)
+        pull = gradient @ root
+        if not pull @ pull <= at.last_step @ at.curvature @ at.last_step:  # only rounding is left
+            break
+        change = np.abs(np.linalg.norm(root, axis=1) / se - 1).max()
+        at = Optimum(at.point - root @ pull, value, curvature, root, -root @ pull, converged=True)
+        if change < SETTLED:
+            break
+    return at

@@ -84,6 +84,12 @@ class Problem:
         """User's coefficients = to_user @ working coefficients, both flattened."""
         return self.scaling.for_contrasts(self.shape.contrasts)
 
+    @cached_property
+    def reach(self) -> Array:
+        """For each coefficient, the most that a unit of it adds to any row's log odds."""
+        furthest = np.maximum(self.scaling.highest, -self.scaling.lowest)
+        return np.concatenate([furthest] * self.shape.contrasts)
+
     @property
     def spread_priors(self) -> list[GroupPrior | LearnedScale]:
         """The priors of the standard deviations that are themselves unknown."""

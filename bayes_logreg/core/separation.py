@@ -43,8 +43,7 @@ def proves_overlap(problem: Problem, fit: Optimum) -> bool:
     If a Newton step would hardly move any linear predictor, the stepped residuals are positive
     weights that balance the rows, and by Stiemke's lemma no separating direction exists.
     """
-    reach = np.maximum(problem.scaling.highest, -problem.scaling.lowest)
-    moves = np.abs(fit.last_step).reshape(problem.shape.contrasts, -1) @ reach
+    moves = (np.abs(fit.last_step) * problem.reach).reshape(problem.shape.contrasts, -1).sum(axis=1)
     return bool(fit.converged and moves.max() < 0.1 and well_conditioned(problem, fit.curvature))
 
 

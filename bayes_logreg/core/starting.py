@@ -34,7 +34,7 @@ def starting_point(problem: Problem) -> tuple[Array, Array | None]:
     """A start, and a guess at the NLL's curvature there if one came cheaply."""
     wanted = max(PILOT_ROWS_PER_COEFFICIENT * problem.shape.coefficients, problem.rows // 25, 2000)
     large = problem.rows > 4 * wanted
-    outliers = max(problem.scaling.highest.max(), -problem.scaling.lowest.min()) > OUTLYING
+    outliers = problem.reach.max() > OUTLYING
     if not (large or outliers):
         return null_point(problem), None
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayes_logreg.core.cone import split_space
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
-from bayes_logreg.core.optimise import Restricted, minimise
+from bayes_logreg.core.optimise import Restricted, minimise, settle
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.separation import (
     Separation,
@@ -42,6 +42,7 @@ def fit(problem: Problem) -> PointEstimate:
         best = minimise(nll, best.point, precision=1e-8)
     if not best.converged:
         raise not_converged("maximum likelihood")
+    best = settle(nll, best, problem.reach)
     intervals = partial(profile.intervals, problem, nll, [best], problem.to_user)
     return PointEstimate(best.point, best.covariance, profile=intervals)
 
@@ -59,7 +60,7 @@ def _limit(problem: Problem, separation: Separation) -> PointEstimate:
         return PointEstimate(origin, np.outer(origin, origin), separation, intervals)
 
     remaining = Restricted(nll, origin, finite)
-    best = minimise(remaining, np.zeros(finite.shape[1]))
+    best = settle(remaining, minimise(remaining, np.zeros(finite.shape[1])))
     if not best.converged:
         raise not_converged("maximum likelihood")
     point = finite @ best.point

@@ -4,7 +4,8 @@ Fix `functional . coef` at a value and minimise over everything else. A limit is
 minimum has risen by z^2 / 2 above the best fit, z being the Normal quantile of the level.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +20,14 @@ from bayes_logreg.core.separation import Separation
 from bayes_logreg.estimators.estimate import Intervals
 
 SLOW_WORK = 2e9  # rows x coefficients^2 x (coefficients + 100): a few seconds of profiling
-WALD_AGREEMENT = 0.02  # standard errors
+WALD_AGREEMENT = 0.02  # standard errors, as are the next two
+PRECISION = 1e-5
+SLOW_PRECISION = 1e-3
 
 
-# Given the point at a limit and its functional: other points with that limit to search from.
-type Restarts = Callable[[Array, Array], list[Array]]
+# Given the point at a limit, its functional and points to start from: rough values and places
+# of other minima that have that limit, the lowest first.
+type Valleys = Callable[[Array, Array, Sequence[Array]], list[tuple[float, Array]]]
 
 
 class Found(NamedTuple):
@@ -38,7 +42,12 @@ def critical_value(level: float) -> float:
 
 
 def _walk(
-    objective: Objective, at: Optimum, functional: Array, height: float, bend: Array
+    objective: Objective,
+    at: Optimum,
+    functional: Array,
+    height: float,
+    bend: Array,
+    precision: float = PRECISION,
 ) -> Array | None:
     """Step to the upper limit's point using the curvature at the optimum; None if that is too poor.
 
@@ -62,7 +71,7 @@ def _walk(
         # The root of the rise is nearly linear in the coefficient, so take Newton's step on it.
         forward = 2 * (np.sqrt(rise * reached) - reached) / slope
         error = slack * (np.sqrt(slack / previous) if 1e-6 < previous < np.inf else 1)
-        if error < 4e-5 and abs(forward) < 3e-3:
+        if error < 4 * precision and forward**2 < precision:
             return at.point + at.root @ (z + forward * heading - sideways)
         z = z * (1 + forward / (z @ heading)) - sideways
         previous = slack
@@ -112,53 +121,75 @@ def _search(
     return None
 
 
-def _follow_valleys(
+def _ends(
     objective: Objective,
-    end: Array | None,
+    at: Optimum,
     functional: Array,
-    se: float,
     height: float,
-    restarts: Restarts | None,
-) -> float:
-    """The upper limit: at `end`, or farther for as long as `restarts` find a lower valley there."""
-    for _ in range(10):
+    likeness: tuple[Objective, Optimum] | None,
+    precision: float,
+) -> Iterator[Array | None]:
+    """The points at the lower and the upper limit, in the optimum's own valley."""
+    se, rise = float(np.linalg.norm(functional @ at.root)), height - at.value
+    bend = np.zeros(len(functional))
+    for outward in (-functional, functional):
+        wald = outward @ at.root / se * np.sqrt(2 * rise)
+        rehearsal = _walk(*likeness, outward, likeness[1].value + rise, bend) if likeness else None
+        if rehearsal is not None:
+            bend = (rehearsal - at.point) @ at.curvature @ at.root - wald
+        end = _walk(objective, at, outward, height, bend, precision)
         if end is None:
-            break
-        value = float(functional @ end)
-        guesses = restarts(end, functional) if restarts else []
-        found = [_lowest_on_plane(objective, functional, value, guess) for guess in guesses]
-        lowest = min(found, key=lambda each: each.value, default=None)
-        if lowest is None or lowest.value > height - 1e-3:
-            return value
-        end = _search(objective, lowest.point, functional, se / 2, height)
-    return np.nan
-
-
-def _limits_around(
-    objective: Objective, at: Optimum, functional: Array, height: float, restarts: Restarts | None
-) -> list[float]:
-    """The lower and upper limits reached from one optimum."""
-    se = float(np.linalg.norm(functional @ at.root))
-    bend, limits = np.zeros(len(functional)), []
-    for sign in (-1, 1):
-        end = _walk(objective, at, sign * functional, height, bend)
-        if end is None:
-            end = _search(objective, at.point, sign * functional, se, height)
+            end = _search(objective, at.point, outward, se, height)
         else:  # to second order, both limits depart from their Wald limits in the same way
-            wald = sign * functional @ at.root / se * np.sqrt(2 * (height - at.value))
             bend = (end - at.point) @ at.curvature @ at.root - wald
-        limits.append(
-            sign * _follow_valleys(objective, end, sign * functional, se, height, restarts)
-        )
-    return limits
+        yield end
+
+
+def _farthest_ends(
+    objective: Objective,
+    optima: Sequence[Optimum],
+    outwards: Array,
+    ends: list[Array | None],
+    height: float,
+    valleys: Valleys,
+) -> None:
+    """Move each end outward for as long as another valley reaches farther below `height`.
+
+    A valley found at one limit often matters at another, so the ends are starts for each other.
+    """
+    known = [optimum.point for optimum in optima if optimum.value < height]
+    searched: set[int] = set()
+    for _ in range(20):
+        moved = False
+        for k, outward in enumerate(outwards):
+            if (end := ends[k]) is None:
+                continue
+            se, start = float(np.linalg.norm(outward @ optima[0].root)), None
+            farthest = max(known, key=outward.dot)
+            if outward @ (farthest - end) > 1e-3 * se:
+                start = _lowest_on_plane(objective, outward, outward @ farthest, farthest).point
+            elif k not in searched:
+                searched.add(k)
+                lower = valleys(end, outward, known)[:1]
+                start = lower[0][1] if lower and lower[0][0] < height - 1e-3 else None
+            if start is not None:
+                ends[k] = end = _search(objective, start, outward, se / 2, height)
+                known += [] if end is None else [end]
+                moved = True
+                searched.discard(k)
+        if not moved:
+            return
+
+
+def _is_slow(problem: Problem, size: int) -> bool:
+    return problem.rows * size**2 * (size + 100) >= SLOW_WORK
 
 
 def _wald_agrees(
     objective: Objective, problem: Problem, at: Optimum, functionals: Array, z: float
 ) -> Array:
     """Where Wald may stand in: profiling is slow, and the NLL is quadratic out to its limits."""
-    size = len(at.point)
-    if problem.rows * size**2 * (size + 100) < SLOW_WORK:
+    if not _is_slow(problem, len(at.point)):
         return np.zeros(len(functionals), dtype=bool)
     steps = functionals @ at.covariance
     steps *= z / np.sqrt((steps * functionals).sum(axis=1, keepdims=True))
@@ -180,25 +211,30 @@ def intervals(
     optima: Sequence[Optimum],
     functionals: Array,
     level: float,
-    restarts: Restarts | None = None,
+    valleys: Valleys | None = None,
+    likeness: Objective | None = None,
 ) -> Intervals:
-    """Intervals for each `functional . coef` of a finite estimate. The best optimum comes first."""
+    """Intervals for each `functional . coef` of a finite estimate. The best optimum comes first.
+
+    `likeness` is a cheaper objective of much the same shape, on which each limit is found first.
+    """
     z = critical_value(level)
     best, height = optima[0], optima[0].value + z**2 / 2
     margin = z * np.linalg.norm(functionals @ best.root, axis=1)
     limits = (functionals @ best.point)[:, None] + np.outer(margin, [-1, 1])
     wald = _wald_agrees(objective, problem, best, functionals, z) & (len(optima) == 1)
-    with progress.task("Profile intervals", len(functionals)) as report:
-        for j in np.flatnonzero(~wald).tolist():
-            around = np.array(
-                [
-                    _limits_around(objective, at, functionals[j], height, restarts)
-                    for at in optima
-                    if at.value < height
-                ]
-            )
-            limits[j] = around[:, 0].min(), around[:, 1].max()  # it spans every optimum inside it
-            report(j + 1)
+    guide = (likeness, replace(best, value=likeness(best.point)[0])) if likeness else None
+    precision = SLOW_PRECISION if _is_slow(problem, len(best.point)) else PRECISION
+    ends: list[Array | None] = []
+    with progress.task("Profile intervals", 2 * int(np.sum(~wald))) as report:
+        for functional in functionals[~wald]:
+            ends += _ends(objective, best, functional, height, guide, precision)
+            report(len(ends))
+        outwards = np.kron(functionals[~wald], [[-1], [1]])
+        if valleys:
+            _farthest_ends(objective, optima, outwards, ends, height, valleys)
+    reached = [np.nan if end is None else to @ end for to, end in zip(outwards, ends, strict=True)]
+    limits[~wald] = np.reshape(reached, (-1, 2)) * [-1, 1]
     return Intervals(limits[:, 0], limits[:, 1], ["Wald" if used else "profile" for used in wald])
 
 

@@ -1,0 +1,82 @@
+"""The NLL under Jeffreys' penalty, which Firth's method minimises.
+
+objective = NLL - log det(I) / 2,    I = X' W X,  W = diag(n p (1 - p))
+gradient  = X' (n p - y - h (1/2 - p)),    h = diag(W X inv(I) X')
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bayes_logreg.core.blocks import Array, sum_blocks
+from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds, matrix_width
+from bayes_logreg.core.optimise import inverse_root, inverse_roots, log_determinant
+from bayes_logreg.core.problem import Problem
+
+
+def variances(problem: Problem, root: Array, rows: slice = slice(None)) -> Array:
+    """x inv(I) x' for each row: the variance of its fitted log odds."""
+    whitened = root.mT @ problem.design[rows].T
+    return np.einsum("...ji,...ji->...i", whitened, whitened)
+
+
+def inflation(information: Array, root: Array) -> Array:
+    """The largest factor by which a column's likeness to the others inflates its variance."""
+    return (np.vecdot(root, root) * information.diagonal(axis1=-2, axis2=-1)).max(axis=-1)
+
+
+def leverages(problem: Problem, point: Array, root: Array) -> Array:
+    """Each row's h. They sum to the number of terms."""
+    return Odds(problem.linear_predictor(point)).weights(problem.trials) * variances(problem, root)
+
+
+def with_pseudo_counts(problem: Problem, point: Array, root: Array) -> NegativeLogLikelihood:
+    """The NLL with h/2 successes and failures added to each row.
+
+    It has the objective's gradient at the point, and is a cheap likeness of it nearby.
+    """
+    counts = problem.counts + leverages(problem, point, root) / 2
+    return NegativeLogLikelihood(replace(problem, counts=counts))
+
+
+@dataclass
+class FirthObjective:
+    """The penalised NLL. The information stands in for its Hessian."""
+
+    problem: Problem
+    _last: tuple[bytes, Array] = field(default=(b"", np.empty(0)), repr=False)
+
+    def curvature(self, point: Array) -> Array:
+        key, information = self._last
+        if key != point.tobytes():
+            information = NegativeLogLikelihood(self.problem).curvature(point)
+            self._last = point.tobytes(), information
+        return information
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        value, gradient = self._given_roots(point, inverse_root(self.curvature(point)))
+        return float(value), gradient
+
+    def at_each(self, points: Array) -> tuple[Array, Array, Array]:
+        """The value, the gradient and the `inverse_root` of the information at several points."""
+        informations = NegativeLogLikelihood(self.problem).curvature(points)
+        roots = inverse_roots(informations)
+        values, gradients = self._given_roots(points, roots)
+        # A determinant that is mostly rounding error would pass for a valley.
+        values[~(inflation(informations, roots) < 1e10)] = np.inf
+        return values, gradients, roots
+
+    def _given_roots(self, points: Array, roots: Array) -> tuple[Array, Array]:
+        problem = self.problem
+
+        def on(rows: slice) -> Array:
+            odds = Odds(problem.linear_predictor(points, rows))
+            counts, trials = problem.counts[:, rows], problem.trials[rows]
+            leverage = odds.weights(trials) * variances(problem, roots, rows)
+            p = odds.probabilities(baseline=False)[..., 0, :]
+            adjusted = odds.residuals(counts, trials)[..., 0, :] - leverage * (0.5 - p)
+            loss = odds.loss(counts, trials)[..., None]
+            return np.concatenate([loss, adjusted @ problem.design[rows]], axis=-1)
+
+        both = sum_blocks(on, problem.rows, matrix_width(problem, points))
+        return both[..., 0] + log_determinant(roots), both[..., 1:]
