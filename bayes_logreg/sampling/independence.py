@@ -65,7 +65,7 @@ def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> 
             )
         )
         losses = np.empty(len(z))
-        for tile in slices(len(z), BLOCK_CELLS // at_mode.size):
+        for tile in slices(len(z), 2 * BLOCK_CELLS // at_mode.size):
             eta = (basis.T @ proposals[:, tile]).T  # in memory the proposals run fastest
             losses[tile] = Odds(eta.reshape(-1, *at_mode.shape)).loss(counts, trials)
         return losses
@@ -114,7 +114,7 @@ def _recentred(z: Array, log_weights: Array, laplace: Proposal) -> Proposal:
     slopes = np.linalg.lstsq(line * root[:, None], misfit * root)[0]
     left = misfit - line @ slopes
     # Heavy tails are a misfit of their own, so they may be lighter where there is little other.
-    df = 2 + size / np.clip(np.linalg.norm(left * root), 0.05, 1 / 6)
+    df = 2 + size / np.clip(1.3 * np.linalg.norm(left * root), 0.05, 0.5)
     return Proposal(slopes[:-1], laplace.axes, df, _normalised(left)[1] / len(z))
 
 
@@ -122,7 +122,7 @@ def tune(problem: Problem, whitening: Whitening, random: np.random.Generator) ->
     """Start from the Laplace approximation. Move it, or if that is too little, match moments."""
     size = whitening.dimension
     proposal = Proposal(np.zeros(size), np.eye(size), df=2 + 6 * size)
-    for trial, count in enumerate((300, 1500, 1500)):
+    for trial, count in enumerate((max(200, 5 * size), 1500, 1500)):
         z, _, log_weights = _propose(problem, whitening, proposal, count, random)
         weights, effective = _normalised(log_weights)
         if not trial and effective > max(3 * size, count / 3):
