@@ -11,6 +11,8 @@ from datasets import as_frame, simulate, with_factor
 
 import bayes_logreg as blr
 
+ALL = "mle,firth,map,posterior"
+
 
 def in_pieces(rows, predictors):
     """Simulated in place, so that making the data does not set the peak memory."""
@@ -30,16 +32,18 @@ def fitting(rows, method):
     return lambda: blr.Model.from_arrays(X, y).fit(method).summary()
 
 
-def separated(complete):
+def separated(complete, methods=None):
     X, y = simulate(100_000, 20)
     score = (X - X.mean(axis=0)) / X.std(axis=0) @ np.random.default_rng(1).normal(size=20)
     y = score > 0 if complete else np.maximum(y, X[:, 4])
+    if methods:
+        return lambda: blr.Model.from_arrays(X, y).compare(methods).table
     return lambda: blr.Model.from_arrays(X, y).fit("mle").coef
 
 
 def predicting(rows):
-    fit = blr.Model.from_arrays(*simulate(3000, 20)).fit()
-    return partial(fit.predict, in_pieces(rows, 20)[0])
+    X, y = in_pieces(rows, 20)
+    return partial(blr.Model.from_arrays(X[:3000], y[:3000]).fit().predict, X)
 
 
 def analysing(rows, analysis):
@@ -72,6 +76,8 @@ JOBS = {
     "Posterior, 1,000,000 x 20": partial(fitting, 1_000_000, "posterior"),
     "Complete separation, 100,000 x 20": partial(separated, True),
     "Quasi-complete separation, 100,000 x 20": partial(separated, False),
+    "All four methods, complete separation, 100,000 x 20": partial(separated, True, ALL),
+    "All four methods, quasi-complete separation, 100,000 x 20": partial(separated, False, ALL),
     "Posterior predictions, 100,000 x 20": partial(predicting, 100_000),
     "Posterior predictions, 1,000,000 x 20": partial(predicting, 1_000_000),
     "All four methods, 200 levels in 5,000 rows": partial(many_levels, 5000),

@@ -1,3 +1,6 @@
+import multiprocessing
+import os
+
 import numpy as np
 import pytest
 from conftest import simulated
@@ -89,6 +92,18 @@ def test_intercept_prior_sits_at_the_means():
 
     a, b = np.array([0.3, -2.0]), np.array([-1.0, 5.0])
     assert problem.log_prior(a) - problem.log_prior(b) == pytest.approx(expected(a) - expected(b))
+
+
+def block_starts():
+    return list(blocks.map_blocks(lambda rows: rows.start, 1000, blocks.BLOCK_CELLS // 100))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_makes_its_own_threads():
+    expected = block_starts()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(block_starts).get(timeout=60) == expected
 
 
 def test_results_do_not_depend_on_the_number_of_cores(monkeypatch):

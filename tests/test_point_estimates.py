@@ -9,7 +9,8 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import bayes_logreg as blr
-from bayes_logreg.estimators import profile
+from bayes_logreg.core.separation import near_the_boundary
+from bayes_logreg.estimators import contour, firth, profile
 
 HALF_CHI_SQUARE = 1.920729
 
@@ -209,9 +210,23 @@ def test_an_infinite_mle_has_a_one_sided_interval():
     assert row.upper == np.inf
 
 
+@pytest.mark.parametrize("method", ["mle", "firth"])
+def test_leaving_out_rows_far_from_the_boundary_changes_no_limit(method, monkeypatch):
+    data = simulated(12_000).assign(y=lambda f: f.x + f.z / f.z.std() > 0.3)
+    model = blr.Model("y ~ x + z", data)
+    quick = model.fit(method).summary()
+    assert near_the_boundary(model.data.problem, model.fit("firth").estimate.point).rows < 3000
+    for module in (firth, profile):
+        monkeypatch.setattr(module, "near_the_boundary", lambda *arguments: None)
+    slow = blr.Model("y ~ x + z", data).fit(method).summary()
+    assert quick[["lower", "upper"]].to_numpy() == pytest.approx(
+        slow[["lower", "upper"]].to_numpy(), rel=1e-4
+    )
+
+
 def test_a_limit_that_does_not_converge_is_never_a_number(monkeypatch):
-    monkeypatch.setattr(profile, "_walk", lambda *arguments: None)
-    monkeypatch.setattr(profile, "_search", lambda *arguments: None)
+    monkeypatch.setattr(contour, "_walk", lambda *arguments: None)
+    monkeypatch.setattr(contour, "_bracket", lambda *arguments: None)
     comparison = blr.Model("y ~ x", simulated()).compare("mle")
     row = comparison.to_dict()["methods"]["mle"]["x"]
     assert (row["lower"], row["interval"]) == (None, "profile (did not converge)")

@@ -10,6 +10,7 @@ import bayes_logreg as blr
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, log_orderings
 from bayes_logreg.estimators import posterior
 from bayes_logreg.sampling import independence, nuts
+from bayes_logreg.sampling.proposal import Proposal
 from bayes_logreg.sampling.whitening import unwhiten, whiten
 
 HOURS, PASSED = blr.study_hours().to_numpy().T
@@ -178,14 +179,30 @@ def test_the_gate_refuses_a_bad_proposal(rows, columns, monkeypatch):
     assert "POOR" in model.fit(sampler="independence", draws=250).verdict
 
 
-def test_a_rare_separated_dummy_among_many_rows_is_sampled_correctly():
+@pytest.mark.parametrize("prior_tails", [True, False])
+def test_a_rare_separated_dummy_among_many_rows_is_sampled_correctly(prior_tails, monkeypatch):
+    """Without the prior's tails the proposal is bad, and the gate must not let it mislead."""
+    if not prior_tails:
+        monkeypatch.setattr(Proposal, "with_prior_tails", lambda proposal, standard: proposal)
     data = rare_exposure(50_000, exposed=4)
     fit = blr.Model("y ~ e", data).fit()
     level = blr.logit(data.y[data.e == 0].mean())  # as good as known
     slope = np.linspace(-15, 20, 7001)
     weight = stats.norm.pdf(slope, 0, 2.5) * blr.sigmoid(level + slope) ** 4
-    assert "sound" in fit.verdict
+    assert ("sound (independence" if prior_tails else "sound") in fit.verdict
     assert_matches_posterior(fit.summary().loc["e"], *moments(slope, weight / weight.sum()))
+
+
+def test_a_proposal_with_stretched_tails_states_its_own_density():
+    """Weighted by the stated density, its draws must give the moments of any other distribution."""
+    plain = Proposal(np.array([0.2, 0, -0.1]), np.diag([1.0, 1.2, 0.9]), df=8)
+    proposal = plain.with_prior_tails(np.array([[0.2, 0.1, 0], [0, 0.1, 0.5], [0.01, 0, 0]]))
+    z, density = proposal.draw(200_000, np.random.default_rng(0))
+    target = stats.multivariate_normal([0, 0, 0], np.diag([3, 1.5, 1]))
+    weights = np.exp(target.logpdf(z) - density)
+    terms = (weights / weights.mean())[:, None] * (z**2 - target.cov.diagonal())
+    assert len(proposal.tails) == 2
+    assert (np.abs(terms.mean(axis=0)) < 4 * stats.sem(terms)).all()
 
 
 @pytest.mark.parametrize("weights", [1, 10**6])

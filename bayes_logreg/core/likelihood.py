@@ -36,7 +36,7 @@ def logit(probability: ArrayLike) -> Array:
 
 
 def _sum_of_logs(values: Array, weights: Array, largest_log: float) -> Array:
-    """The weighted sum of log(values) along the last axis, for values of 1 or more.
+    """The weighted sum of log(values) along the last axis, for values that are not tiny.
 
     Logarithms are slow, so equally weighted values are first multiplied together, as many as
     cannot overflow: log a + log b = log ab.
@@ -54,7 +54,7 @@ def _sum_of_logs(values: Array, weights: Array, largest_log: float) -> Array:
 class Odds:
     """The odds exp(eta) and their total 1 + exp(eta), from which everything else follows.
 
-    If some eta is large, each row's odds are divided by its largest, the baseline's 1 included.
+    If some eta is large, each row's odds are scaled to below 1, the baseline's included.
     That changes no probability, and nothing overflows.
     """
 
@@ -63,7 +63,7 @@ class Odds:
         self._shift = None
         self._baseline: Array | float = 1.0
         if not self._largest < LARGE_LOG_ODDS:
-            self._shift = eta.max(axis=-2, initial=0)
+            self._shift = eta.max(axis=-2, initial=0) + 1  # exp is slow on a mix with exact zeros
             self._largest, self._baseline = 0.0, np.exp(-self._shift)
             eta = eta - self._shift[..., None, :]
         self._eta, self._odds = eta, np.exp(eta)
@@ -96,14 +96,10 @@ class Odds:
         partner = self._rest(j) if j == k else self._odds[..., k, :]
         return trials * self._odds[..., j, :] * partner / self._total**2
 
-    def probabilities(self, baseline: bool = True) -> Array:
-        """(..., classes, rows), the baseline's first; without `baseline`, the other classes'."""
-        total = self._total[..., None, :]
-        if not baseline:
-            return self._odds / total
-        return np.concatenate(
-            [(self._baseline / self._total)[..., None, :], self._odds / total], -2
-        )
+    def probabilities(self) -> Array:
+        """(..., classes, rows), the baseline's first."""
+        baseline = (self._baseline / self._total)[..., None, :]
+        return np.concatenate([baseline, self._odds / self._total[..., None, :]], axis=-2)
 
     def log_probabilities(self) -> Array:
         """(..., classes, rows), accurate even for a class that is all but impossible."""

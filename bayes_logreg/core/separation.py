@@ -11,7 +11,7 @@ from scipy import linalg
 
 from bayes_logreg.core.blocks import Array, map_blocks, single_threaded_blas
 from bayes_logreg.core.cone import Cone, essential_faces, split_space, strict_faces, unit_rows
-from bayes_logreg.core.likelihood import NegativeLogLikelihood
+from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
 from bayes_logreg.core.optimise import Optimum, minimise
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.starting import starting_point
@@ -94,6 +94,18 @@ def overlapping_part(problem: Problem, ruled_out: Array) -> Problem:
     penalty = -RULED_OUT * ruled_out
     limit = replace(problem, offset=problem.offset + (penalty[1:] - penalty[0]))
     return limit.take((~ruled_out).sum(axis=0) > 1)
+
+
+def near_the_boundary(problem: Problem, point: Array) -> Problem | None:
+    """The rows that are not fitted all but perfectly, if they are a small part of many."""
+    least = max(2000, 50 * len(point))
+    if problem.rows < 4 * least:
+        return None
+    doubt = Odds(problem.linear_predictor(point)).log_probabilities()
+    doubt[problem.counts == problem.trials] = -np.inf
+    doubt = doubt.max(axis=0)  # the log probability of a row's likeliest wrong class
+    kept = doubt >= min(-40, np.partition(doubt, -least)[-least])
+    return problem.take(kept) if kept.mean() < 0.25 else None
 
 
 def _triangle(problem: Problem) -> Array:

@@ -12,6 +12,7 @@ from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.optimise import Optimum, inverse_root, minimise
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.separation import (
+    near_the_boundary,
     orthogonalising,
     require_enough_rows,
     require_full_rank,
@@ -65,7 +66,11 @@ def _intervals(
     problem, best = objective.problem, optima[0]
     valleys = partial(other_valleys, objective)
     likeness = with_pseudo_counts(problem, best.point, best.root)
-    return profile.intervals(problem, objective, optima, functionals, level, valleys, likeness)
+    near = near_the_boundary(problem, best.point)
+    fewer_rows = FirthObjective(near) if near else None
+    return profile.intervals(
+        problem, objective, optima, functionals, level, valleys, likeness, fewer_rows
+    )
 
 
 def fit(problem: Problem) -> PointEstimate:

@@ -73,7 +73,7 @@ class FirthObjective:
             odds = Odds(problem.linear_predictor(points, rows))
             counts, trials = problem.counts[:, rows], problem.trials[rows]
             leverage = odds.weights(trials) * variances(problem, roots, rows)
-            p = odds.probabilities(baseline=False)[..., 0, :]
+            p = odds.probabilities()[..., 1, :]
             adjusted = odds.residuals(counts, trials)[..., 0, :] - leverage * (0.5 - p)
             loss = odds.loss(counts, trials)[..., None]
             return np.concatenate([loss, adjusted @ problem.design[rows]], axis=-1)

@@ -42,6 +42,15 @@ def log_odds(estimate: Estimate, points: Array, rows: Rows) -> Array:
     return eta.T
 
 
+def _quantile(values: Array, share: float) -> Array:
+    """`np.quantile` along the last axis, which is reordered. It is several times as fast."""
+    position = (values.shape[-1] - 1) * share
+    rank = min(int(position), values.shape[-1] - 2)
+    values.partition(rank)  # NumPy vectorises this only for a single rank
+    below, above = values[..., rank], values[..., rank + 1 :].min(axis=-1)
+    return below + (position - rank) * (above - below)
+
+
 def _from_draws(
     estimate: PosteriorEstimate, rows: Rows, level: float | None, block: slice
 ) -> Array:
@@ -50,10 +59,8 @@ def _from_draws(
     chances = sigmoid(eta) if binary else probabilities(eta)
     found = chances.mean(axis=-1).T[None]
     if level is not None:
-        chances.sort(axis=-1)  # several times faster than np.quantile's partition
-        position = (chances.shape[-1] - 1) * (1 + np.array([-level, level])) / 2
-        below, above = chances[..., position.astype(int)], chances[..., position.astype(int) + 1]
-        found = np.concatenate([found, (below + position % 1 * (above - below)).T])
+        limits = [_quantile(chances, (1 + side * level) / 2).T for side in (-1, 1)]
+        found = np.concatenate([found, limits])
     return np.concatenate([1 - found[[0, 2, 1][: len(found)]], found], axis=1) if binary else found
 
 
@@ -101,7 +108,7 @@ def predict_rows(estimate: Estimate, rows: Rows, level: float | None) -> Array:
     if isinstance(estimate, PointEstimate):
         work, width = partial(_from_point, estimate, rows, level), len(estimate.point)
     else:
-        width = len(estimate.points) * (estimate.shape.contrasts + 1)
+        width = len(estimate.points) * estimate.shape.contrasts
         work = partial(_from_draws, estimate, rows, level)
     return np.concatenate(list(map_blocks(work, len(rows.design), width)), axis=-1)
 

@@ -5,37 +5,17 @@ The accept step then makes the draws exact. It works only when the proposal is c
 posterior, which `Chains.complaints` judges.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy import special
 
 from bayes_logreg import progress
 from bayes_logreg.core.blocks import BLOCK_CELLS, Array, map_blocks, slices
-from bayes_logreg.core.distributions import standard_log_density
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.sampling.chains import Chains
+from bayes_logreg.sampling.proposal import Proposal, fitted
 from bayes_logreg.sampling.whitening import Whitening, unwhiten
 
 WARM_UP = 25
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A multivariate t in whitened coordinates."""
-
-    centre: Array
-    axes: Array
-    df: float
-    efficiency: float = np.nan  # share of proposals that count, by their importance weights
-
-    def draw(self, count: int, random: np.random.Generator) -> tuple[Array, Array]:
-        """Proposals, and their log density up to a constant."""
-        t = random.standard_normal((count, len(self.centre)))
-        t *= np.sqrt(self.df / random.chisquare(self.df, (count, 1)))
-        density = standard_log_density(np.einsum("ij,ij->i", t, t), self.df, t.shape[1])
-        return self.centre + t @ self.axes.T, density
 
 
 def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> Array:
@@ -95,54 +75,18 @@ def _propose(
     return z, points, log_weights - log_weights.max()
 
 
-def _normalised(log_weights: Array) -> tuple[Array, float]:
-    """Weights that sum to 1, and the number of equal ones that would be worth as much."""
-    weights = special.softmax(log_weights)
-    return weights, 1 / (weights @ weights)
-
-
-def _recentred(z: Array, log_weights: Array, laplace: Proposal) -> Proposal:
-    """Move the Laplace approximation from the mode to the mean, given a trial run from it.
-
-    Moving a standard Normal by m adds m . z to its log density, so m is the slope of the misfit
-    on z. Regression finds it with far less noise than a weighted mean does.
-    """
-    squared, size = (z * z).sum(axis=1), z.shape[1]
-    misfit = log_weights + standard_log_density(squared, laplace.df, size) + squared / 2
-    weights, _ = _normalised(log_weights)
-    root, line = np.sqrt(weights), np.column_stack([z, np.ones(len(z))])
-    slopes = np.linalg.lstsq(line * root[:, None], misfit * root)[0]
-    left = misfit - line @ slopes
-    # Heavy tails are a misfit of their own, so they may be lighter where there is little other.
-    df = 2 + size / np.clip(1.3 * np.linalg.norm(left * root), 0.05, 0.5)
-    return Proposal(slopes[:-1], laplace.axes, df, _normalised(left)[1] / len(z))
-
-
 def tune(problem: Problem, whitening: Whitening, random: np.random.Generator) -> Proposal:
-    """Start from the Laplace approximation. Move it, or if that is too little, match moments."""
-    size = whitening.dimension
-    proposal = Proposal(np.zeros(size), np.eye(size), df=2 + 6 * size)
-    for trial, count in enumerate((max(200, 5 * size), 1500, 1500)):
+    """Fit a proposal to the posterior by trial runs."""
+
+    def trial(proposal: Proposal, count: int) -> tuple[Array, Array]:
         z, _, log_weights = _propose(problem, whitening, proposal, count, random)
-        weights, effective = _normalised(log_weights)
-        if not trial and effective > max(3 * size, count / 3):
-            moved = _recentred(z, log_weights, proposal)
-            if moved.efficiency > 0.85:
-                return moved
-        if effective > 0.75 * count or effective < 0.02 * count:
-            break
-        # Noise in a moment grows with the dimension, so trust the trial run only in part.
-        centre = proposal.centre + effective / (effective + size) * (weights @ z - proposal.centre)
-        trust = effective / (effective + size**2)
-        seen = (z - centre).T * weights @ (z - centre)
-        kept = proposal.axes @ proposal.axes.T
-        kept *= np.trace(seen) / np.trace(kept)
-        proposal = Proposal(
-            centre, np.linalg.cholesky(trust * seen + (1 - trust) * kept), 4 + 2 * size
-        )
-        if trial and effective > 0.5 * count:
-            break
-    return Proposal(proposal.centre, proposal.axes, proposal.df, effective / count)
+        return z, log_weights
+
+    proposal, priors = fitted(trial, whitening.dimension), problem.priors
+    if problem.spread_priors:
+        return proposal
+    proper = np.tile(~priors.flat, priors.contrasts)
+    return proposal.with_prior_tails(priors.jacobian[proper] @ whitening.axes)
 
 
 def _accept(log_weights: Array, random: np.random.Generator) -> list[int]:

@@ -1,0 +1,185 @@
+"""Find how far `functional . coef` can go while an objective stays below a height.
+
+The point where it gets farthest is called an end. Ends are the limits of profile intervals.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from bayes_logreg.core.blocks import Array
+from bayes_logreg.core.optimise import Objective, Optimum, Restricted, minimise
+
+PRECISION = 1e-5  # standard errors
+
+# Given the point at a limit, its functional and points to start from: rough values and places
+# of other minima that have that limit, the lowest first.
+type Valleys = Callable[[Array, Array, Sequence[Array]], list[tuple[float, Array]]]
+
+
+class Found(NamedTuple):
+    point: Array
+    value: float
+    converged: bool
+
+
+def _walk(
+    objective: Objective,
+    at: Optimum,
+    functional: Array,
+    height: float,
+    bend: Array,
+    precision: float = PRECISION,
+) -> Array | None:
+    """Step to the upper limit's point using the curvature at the optimum; None if that is too poor.
+
+    This is the iteration of Venzon and Moolgavkar (1988), started `bend` away from the Wald
+    limit. Errors in the other coefficients reach the limit only squared, so it takes few steps.
+    """
+    heading = functional @ at.root
+    heading /= np.linalg.norm(heading)
+    rise = height - at.value
+    z = heading * np.sqrt(2 * rise) + bend
+    previous = np.inf
+    for _ in range(15):
+        value, gradient = objective(at.point + at.root @ z)
+        gradient = gradient @ at.root
+        slope = gradient @ heading
+        sideways = gradient - slope * heading
+        slack = sideways @ sideways
+        reached = value - slack / 2 - at.value
+        if not (slope > 0 and reached > 0 and z @ heading > 0 and slack < max(previous, 1e-6)):
+            return None
+        # The root of the rise is nearly linear in the coefficient, so take Newton's step on it.
+        forward = 2 * (np.sqrt(rise * reached) - reached) / slope
+        error = slack * (np.sqrt(slack / previous) if 1e-6 < previous < np.inf else 1)
+        if error < 4 * precision and forward**2 < precision:
+            return at.point + at.root @ (z + forward * heading - sideways)
+        z = z * (1 + forward / (z @ heading)) - sideways
+        previous = slack
+    return None
+
+
+def _lowest_on_plane(objective: Objective, functional: Array, value: float, guess: Array) -> Found:
+    """Minimise with `functional . coef` held at a value."""
+    others = linalg.null_space(functional[None])
+    origin = functional * value / (functional @ functional)
+    best = minimise(
+        Restricted(objective, origin, others), guess @ others, precision=1e-4, rounds=30
+    )
+    return Found(origin + others @ best.point, best.value, best.converged)
+
+
+def _bracket(
+    objective: Objective, start: Array, functional: Array, stride: float, height: float
+) -> Array | None:
+    """The point at the upper limit, from a start below `height`. Slow, but it needs no luck.
+
+    Every trial continues from the farthest point known to be inside, so that the search follows
+    one valley of the objective. None if it does not converge.
+    """
+    inside, trend = start, functional / (functional @ functional)
+    low, low_excess = functional @ start, objective(start)[0] - height
+    high = high_excess = np.inf
+    failures = 0
+    for trial in range(150):
+        if np.isinf(high):
+            value, stride = low + stride, 2 * stride
+        elif high - low < 1e-9 * stride:  # the point outside was in another valley
+            value, high, stride = high, np.inf, stride / 8
+        else:  # interpolate, with every third step a bisection so that both ends move
+            share = low_excess / (low_excess - high_excess) if trial % 3 else 0.5
+            value = low + (high - low) * np.clip(share, 0.001, 0.999)
+        found = _lowest_on_plane(objective, functional, value, inside + trend * (value - low))
+        if abs(found.value - height) < 1e-6 and found.converged:
+            return found.point
+        if (failures := failures + (not found.converged)) > 15:
+            break
+        if found.value < height:
+            trend = (found.point - inside) / (value - low) if value - low > 1e-4 * stride else trend
+            inside, low, low_excess = found.point, value, found.value - height
+        else:
+            high, high_excess = value, np.nan_to_num(found.value - height, nan=1e9, posinf=1e9)
+    return None
+
+
+def search(
+    objective: Objective,
+    start: Array,
+    functional: Array,
+    stride: float,
+    height: float,
+    fewer_rows: Objective | None = None,
+) -> Array | None:
+    """`_bracket`, tried first on the objective for `fewer_rows` in case the others add nothing."""
+    end = _bracket(fewer_rows, start, functional, stride, height) if fewer_rows else None
+    if end is not None and abs(objective(end)[0] - height) < 1e-5:
+        return end
+    return _bracket(objective, start, functional, stride, height)
+
+
+def both_ends(
+    objective: Objective,
+    at: Optimum,
+    functional: Array,
+    height: float,
+    likeness: tuple[Objective, Optimum] | None,
+    fewer_rows: Objective | None,
+    precision: float,
+) -> Iterator[Array | None]:
+    """The points at the lower and the upper limit, in the optimum's own valley.
+
+    `likeness` is a cheaper objective of much the same shape, with its optimum. Each limit is
+    found on it first.
+    """
+    se, rise = float(np.linalg.norm(functional @ at.root)), height - at.value
+    bend = np.zeros(len(functional))
+    for outward in (-functional, functional):
+        wald = outward @ at.root / se * np.sqrt(2 * rise)
+        rehearsal = _walk(*likeness, outward, likeness[1].value + rise, bend) if likeness else None
+        if rehearsal is not None:
+            bend = (rehearsal - at.point) @ at.curvature @ at.root - wald
+        end = _walk(objective, at, outward, height, bend, precision)
+        if end is None:
+            end = search(objective, at.point, outward, se, height, fewer_rows)
+        else:  # to second order, both limits depart from their Wald limits in the same way
+            bend = (end - at.point) @ at.curvature @ at.root - wald
+        yield end
+
+
+def push_outward(
+    objective: Objective,
+    optima: Sequence[Optimum],
+    outwards: Array,
+    ends: list[Array | None],
+    height: float,
+    valleys: Valleys,
+) -> None:
+    """Move each end outward for as long as another valley reaches farther below `height`.
+
+    A valley found at one limit often matters at another, so the ends are starts for each other.
+    """
+    known = [optimum.point for optimum in optima if optimum.value < height]
+    searched: set[int] = set()
+    for _ in range(20):
+        moved = False
+        for k, outward in enumerate(outwards):
+            if (end := ends[k]) is None:
+                continue
+            se, start = float(np.linalg.norm(outward @ optima[0].root)), None
+            farthest = max(known, key=outward.dot)
+            if outward @ (farthest - end) > 1e-3 * se:
+                start = _lowest_on_plane(objective, outward, outward @ farthest, farthest).point
+            elif k not in searched:
+                searched.add(k)
+                lower = valleys(end, outward, known)[:1]
+                start = lower[0][1] if lower and lower[0][0] < height - 1e-3 else None
+            if start is not None:
+                ends[k] = end = search(objective, start, outward, se / 2, height)
+                known += [] if end is None else [end]
+                moved = True
+                searched.discard(k)
+        if not moved:
+            return
