@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from bayes_logreg.results.storage import load, save
     from bayes_logreg.tables.examples import study_hours
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Exponential", "Fit", "Flat", "HalfNormal", "HalfStudentT", "InputError", "LearnedScale",
     "Model", "Normal", "StudentT", "Unavailable", "compare_formulas", "load", "logit", "plots",

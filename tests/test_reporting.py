@@ -178,3 +178,10 @@ def test_tables_keep_names_as_text(command, csv, tmp_path):
     assert r"| =a\|b\_c% | mle |" in (tmp_path / "table.md").read_text()
     assert r"=a\textbar{}b\_c\% & mle" in (tmp_path / "table.tex").read_text()
     assert "<svg" in (tmp_path / "plot.svg").read_text()
+
+
+def test_a_finite_odds_ratio_beyond_the_floats_is_not_printed_as_infinite():
+    model = blr.Model("y ~ x", simulated().assign(x=lambda f: f.x / 10_000))
+    text = str(model.compare("mle"))
+    assert f"exp({model.fit('mle').coef['x']:.0f})" in text
+    assert "inf" not in text

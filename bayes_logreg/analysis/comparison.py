@@ -171,17 +171,10 @@ class Comparison(Displayable):
         ]
         rows, previous = [], None
         for (term, method), row in self.table.iterrows():
-            ratio = wording.ratio(row.odds_ratio)
-            limits = wording.ratio_span(row.odds_ratio_lower, row.odds_ratio_upper)
-            if term in self.data.schema.spreads or (
-                np.isnan(row.odds_ratio_lower) and ratio == "-"
-            ):
-                limits = ""
-            cells = [
-                number(row.se, 3),
-                span(row.lower, row.upper),
-                f"{ratio} ({limits})" if limits else "",
-            ]
+            cells = [number(row.se, 3), span(row.lower, row.upper), ""]
+            if not np.isnan([row.odds_ratio, row.odds_ratio_lower]).all():
+                ratios = wording.ratio(row.estimate), wording.ratio_span(row.lower, row.upper)
+                cells[-1] = "{} ({})".format(*ratios)
             rows.append([term if term != previous else "", TITLES[method], *cells])
             previous = term
         kinds = listing(

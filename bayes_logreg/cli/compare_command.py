@@ -56,7 +56,11 @@ def _build_model(options: Namespace) -> Model:
 
 
 def _write_files(
-    options: Namespace, arguments: list[str], model: Model, comparison: Comparison
+    options: Namespace,
+    arguments: list[str],
+    model: Model,
+    comparison: Comparison,
+    sampling: dict[str, Any],
 ) -> None:
     methods = check_methods(options.methods)
     if options.save:
@@ -70,7 +74,6 @@ def _write_files(
     if options.report:
         from bayes_logreg.reporting.report import write_report
 
-        sampling = {name: getattr(options, name) for name in SAMPLING_OPTIONS}
         command = f"python -m bayes_logreg.compare {shlex.join(arguments[1:])}"
         with progress.task("Writing the report"):
             write_report(
@@ -101,7 +104,7 @@ def run(options: Namespace, arguments: list[str]) -> list[str]:
         extras["sensitivity"] = model.sensitivity(level=options.level, **sampling)
     if options.checks:
         extras["checks"] = model.check(methods[-1], **sampling)
-    _write_files(options, arguments, model, comparison)
+    _write_files(options, arguments, model, comparison, sampling)
 
     if options.json:
         result = comparison.to_dict() | {name: extra.to_dict() for name, extra in extras.items()}

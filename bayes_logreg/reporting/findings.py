@@ -49,14 +49,14 @@ def _effect_sentences(fit: Fit, level: float) -> list[str]:
     clear = ((table["lower"] > 0) | (table["upper"] < 0)) & ~unknown
     said = []
     for term, row in table[clear].head(MOST_FINDINGS).iterrows():
-        with np.errstate(over="ignore"):
-            ratio, lower, upper = np.exp([row.estimate, row.lower, row.upper])
         size = (
-            "no finite estimate" if np.isinf(row.estimate) else f"odds ratio {wording.ratio(ratio)}"
+            "no finite estimate"
+            if np.isinf(row.estimate)
+            else f"odds ratio {wording.ratio(row.estimate)}"
         )
         said.append(
             f"{term} goes with {'higher' if row.lower > 0 else 'lower'} {odds}: {size} "
-            f"({percent(level)} interval {wording.ratio_span(lower, upper)})."
+            f"({percent(level)} interval {wording.ratio_span(row.lower, row.upper)})."
         )
     if clear.sum() > MOST_FINDINGS:
         said.append(f"The tables give {clear.sum() - MOST_FINDINGS} more with a clear direction.")

@@ -12,6 +12,8 @@ from bayes_logreg.tables.schema import Schema, TermPriorUsed
 
 SAMPLER_NAMES = {"nuts": "NUTS", "independence": "independence Metropolis"}
 
+LARGEST_LOG = 700
+
 
 def data_sentences(schema: Schema) -> list[Block]:
     """The rows used, the event, and anything done to the table on the way."""
@@ -71,14 +73,19 @@ def prior_name(prior: TermPriorUsed) -> str:
     return f"{prior.kind}({df}{prior.location:.3g}, {prior.scale:.3g})"
 
 
-def prior_odds_ratios(prior: TermPriorUsed, level: float) -> list[float] | None:
-    """The central range of odds ratios that a prior allows."""
+def _prior_range(prior: TermPriorUsed, level: float) -> list[float] | None:
     if prior.scale is None or prior.location is None or prior.kind == "LearnedScale":
         return None
     tail = (1 - level) / 2
     z = special.ndtri(tail) if prior.df is None else special.stdtrit(prior.df, tail)
+    return [prior.location + prior.scale * z, prior.location - prior.scale * z]
+
+
+def prior_odds_ratios(prior: TermPriorUsed, level: float) -> list[float] | None:
+    """The central range of odds ratios that a prior allows."""
+    limits = _prior_range(prior, level)
     with np.errstate(over="ignore"):
-        return np.exp(prior.location + prior.scale * np.array([z, -z])).tolist()
+        return limits and np.exp(limits).tolist()
 
 
 def _ratio_digits(*ratios: float) -> int:
@@ -87,21 +94,30 @@ def _ratio_digits(*ratios: float) -> int:
     return int(np.clip(2 - np.floor(np.log10(distance)), 3, 6)) if 0 < distance < 0.1 else 3
 
 
-def ratio(value: float) -> str:
-    """An odds ratio."""
-    return number(value, _ratio_digits(value))
+def _beyond_floats(log_odds: float) -> bool:
+    return LARGEST_LOG < abs(log_odds) < np.inf
+
+
+def ratio(log_odds: float) -> str:
+    """An odds ratio from its logarithm. A finite one is never shown as 0 or +inf."""
+    if _beyond_floats(log_odds):
+        return f"exp({number(log_odds, 3)})"
+    return number(np.exp(log_odds), _ratio_digits(np.exp(log_odds)))
 
 
 def ratio_span(lower: float, upper: float) -> str:
-    """A range of odds ratios."""
-    return span(lower, upper, _ratio_digits(lower, upper))
+    """A range of odds ratios from their logarithms."""
+    if _beyond_floats(lower) or _beyond_floats(upper):
+        return " to ".join("not found" if np.isnan(end) else ratio(end) for end in (lower, upper))
+    low, high = np.exp([lower, upper])
+    return span(low, high, _ratio_digits(low, high))
 
 
 def prior_blocks(schema: Schema, level: float) -> list[Block]:
     """The priors really used."""
     rows = []
     for prior in schema.priors:
-        limits = prior_odds_ratios(prior, level)
+        limits = _prior_range(prior, level)
         rows.append([prior.term, prior_name(prior), ratio_span(*limits) if limits else "-"])
     notes = []
     if schema.scaling.intercept:
