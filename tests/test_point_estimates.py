@@ -158,6 +158,21 @@ def test_firth_finds_the_highest_maximum_among_many_terms():
     assert penalised_nll(coef, X, y) == pytest.approx(lowest, abs=1e-6)
 
 
+def test_firth_finds_a_steep_maximum_between_large_counts():
+    x, y = np.array([-0.2, -1.7, -0.7, -0.4, 1.1, 0.7, 1.6]), np.array([1, 0, 0, 0, 1, 1, 1])
+    counts = np.array([1, 9_636_273, 125_052, 23_376, 39, 21, 243_365])
+    X = np.column_stack([np.ones(7), x])
+
+    def cost(coef):
+        eta = X @ coef
+        information = X.T * (counts * expit(eta) * expit(-eta)) @ X
+        return counts @ np.logaddexp(0, (1 - 2 * y) * eta) - np.linalg.slogdet(information)[1] / 2
+
+    expected = optimize.brute(cost, [(-10, 20), (5, 80)], Ns=60)
+    coef = blr.Model.from_arrays(x, y, weights=counts).fit("firth").coef
+    assert coef.to_numpy() == pytest.approx(expected, rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("seed", "term", "side", "narrow_valleys"),
     [(12, 3, "upper", [[-3.2, 33.4, 7.9, -0.9, 16.9, 15]]), (19, 1, "lower", [])],

@@ -43,11 +43,12 @@ def _deciding_row(problem: Problem, best: Optimum, rival: Optimum) -> int | None
 
 
 def _optima(objective: FirthObjective, rough: Array) -> list[Optimum]:
-    """The distinct optima found, the best first. Each new best is searched around in turn."""
-    best = minimise(objective, rough, precision=PRECISION, free_curvature=True)
-    optima = [best] if best.converged else []
+    """The distinct optima found, the best first. The best few are searched around in turn."""
+    around = minimise(objective, rough, precision=PRECISION, free_curvature=True)
+    optima, searched = [around] if around.converged else [], []
     while True:
-        for _, start in other_valleys(objective, best.point, root=best.root)[:RIVALS]:
+        searched.append(around)
+        for _, start in other_valleys(objective, around.point, root=around.root)[:RIVALS]:
             found = minimise(objective, start, rounds=30, precision=PRECISION)
             gaps = [found.point - known.point for known in optima]
             if found.converged and all(gap @ found.curvature @ gap > 1e-4 for gap in gaps):
@@ -55,9 +56,11 @@ def _optima(objective: FirthObjective, rough: Array) -> list[Optimum]:
         if not optima:
             raise not_converged("Firth")
         optima.sort(key=lambda optimum: optimum.value)
-        if optima[0] is best:
+        close = [each for each in optima[:3] if each.value < optima[0].value + 1]
+        waiting = [each for each in close if not any(each is done for done in searched)]
+        if not waiting:
             return optima
-        best = optima[0]
+        around = waiting[0]
 
 
 def _intervals(

@@ -11,13 +11,14 @@ import numpy as np
 
 from bayes_logreg.core.blocks import Array, map_blocks
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
-from bayes_logreg.core.optimise import inverse_root
+from bayes_logreg.core.optimise import inverse_root, minimise
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.starting import null_point
 from bayes_logreg.estimators.firth_objective import FirthObjective, variances
 
 LOOSE_ROW = 2.0  # a row whose log odds have more variance than this may make another optimum
 SEARCH_WORK = 2e7  # rows x terms^2 x starts
+STEEPER = (2.5, 6, 15, 40)
 SAME_VALLEY = 0.05  # squared standard errors
 
 
@@ -65,8 +66,12 @@ def _starts(
 
     count = int(np.clip(_affordable_starts(problem, held is not None) // 4, 1, 24))
     null, inside = null_point(problem), _within(root, held)
-    others = np.array([null, 2.5 * point - 1.5 * null, *known[-count:]])
-    if held is not None:
+    steeper = null + np.outer([0, *STEEPER[:count]], point - null)
+    others = np.vstack([steeper, *known[-count:]])
+    if held is None:  # with large counts, the way to the MLE is too narrow to hit by chance
+        likelier = minimise(NegativeLogLikelihood(problem), point, rounds=1).point
+        others = np.vstack([others, point + np.outer([1, 0.3, 3][:count], likelier - point)])
+    else:
         along = root @ (held @ root) / np.sum((held @ root) ** 2)
         others += np.outer((point - others) @ held, along)
     random = np.random.default_rng(0)
@@ -95,10 +100,12 @@ def _descend(objective: FirthObjective, points: Array, held: Array | None) -> tu
         value, gradient, root = objective.at_each(trials)
         lower = value < values[active]
         secant = fall / np.maximum(fall - np.vecdot(gradient, steps), 1e-9)
-        lengths[active] = length * np.where(lower, np.clip(secant, 0.3, 3), 0.25)
+        longer = np.where(secant > 3, np.maximum(3 * length, 0.6), length * np.maximum(secant, 0.3))
+        lengths[active] = np.where(lower, longer, length / 4)
         moved = active[lower]
         points[moved], values[moved] = trials[lower], value[lower]
         gradients[moved], roots[moved] = gradient[lower], root[lower]
+        active = active[lower | (length * fall > 1e-3)]
     return points, values
 
 
