@@ -11,6 +11,7 @@ from statistics import median
 
 def seconds(work, budget=2.0, least=3, most=200):
     """The median time of repeats, after one run that is not counted."""
+    time.sleep(0.5)  # the last tool's BLAS threads spin for a while, and would slow this one
     work()
     times = []
     while len(times) < least or (sum(times) < budget and len(times) < most):
