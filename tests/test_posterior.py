@@ -3,13 +3,15 @@ import ctypes
 import numpy as np
 import pymc as pm
 import pytest
+from arviz_stats.base import array_stats
 from conftest import assert_matches_posterior, moments, public, quadrature, rare_exposure, simulated
-from scipy import stats
+from scipy import signal, stats
 
 import bayes_logreg as blr
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, log_orderings
 from bayes_logreg.estimators import posterior
 from bayes_logreg.sampling import independence, nuts
+from bayes_logreg.sampling.chains import rough_diagnostics
 from bayes_logreg.sampling.proposal import Proposal
 from bayes_logreg.sampling.whitening import unwhiten, whiten
 
@@ -214,6 +216,18 @@ def test_single_precision_scoring_matches_double(weights):
         problem
     ).at_each(points)
     assert errors.std() < 2e-3
+
+
+@pytest.mark.parametrize("shape", [(4, 1000), (2, 4001), (40, 100)])
+@pytest.mark.parametrize("memory", [0, 0.5, 0.8])
+def test_rough_diagnostics_agree_with_arviz(shape, memory):
+    noise = np.random.default_rng(0).normal(size=(*shape, 3))
+    draws = signal.lfilter([1], [1, -memory], noise, axis=1)
+    draws[0, :, 2] += 1  # one chain strays in the last parameter
+    ess, r_hat = rough_diagnostics(1e9 + draws)
+    by_parameter = np.moveaxis(draws, -1, 0)
+    assert r_hat == pytest.approx(array_stats.rhat(by_parameter, method="split"), abs=5e-4)
+    assert ess[:2] == pytest.approx(array_stats.ess(by_parameter[:2], method="mean"), rel=0.6)
 
 
 def test_one_chain_is_diagnosed_by_its_halves(students):

@@ -11,7 +11,7 @@ from bayes_logreg.core.separation import aliased_terms, analyse
 from bayes_logreg.errors import InputError, listing, unknown
 from bayes_logreg.estimators.estimate import PosteriorEstimate
 from bayes_logreg.sampling import independence
-from bayes_logreg.sampling.chains import SMALLEST_ESS, Chains, at_least_two_chains
+from bayes_logreg.sampling.chains import SMALLEST_ESS, Chains, rough_diagnostics
 from bayes_logreg.sampling.whitening import Whitening, whiten
 
 SAMPLERS = ("auto", "nuts", "independence")
@@ -89,21 +89,12 @@ def _runs(
 
 
 def _plainly_mixed(estimate: PosteriorEstimate) -> bool:
-    """A quick screen for independence draws, whose full diagnostics cost more than they did.
-
-    It uses ESS and R-hat without rank normalisation, and demands a wide margin on both.
-    """
-    from arviz_stats.base import array_stats
-
+    """A quick screen for independence draws, whose full diagnostics cost more than they did."""
     run = estimate.chains
     if run.sampler != "independence" or run.complaints or run.pareto_k > 0.5:
         return False
-    draws = np.moveaxis(estimate.reported, -1, 0)
-    draws = np.ascontiguousarray(draws / draws.std(axis=(1, 2), keepdims=True))
-    return bool(
-        array_stats.ess(draws, method="mean").min() > 3 * SMALLEST_ESS
-        and array_stats.rhat(at_least_two_chains(draws), method="split").max() < 1.005
-    )
+    ess, r_hat = rough_diagnostics(estimate.reported)
+    return bool(ess.min() > 3 * SMALLEST_ESS and r_hat.max() < 1.005)  # a wide margin on both
 
 
 def fit(

@@ -1,5 +1,6 @@
 """What a sampler returns, and ArviZ's verdict on it."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -38,7 +39,7 @@ class Chains:
         return found
 
 
-def at_least_two_chains(draws: Array) -> Array:
+def _at_least_two_chains(draws: Array) -> Array:
     """R-hat compares chains, so the halves of a single one stand in. Chains are the middle axis."""
     if draws.shape[1] > 1:
         return draws
@@ -59,8 +60,26 @@ def diagnose(draws: Array) -> dict[str, Array]:
             "mcse_mean": array_stats.mcse(by_parameter) * unit,
             "ess_bulk": array_stats.ess(by_parameter, method="bulk"),
             "ess_tail": array_stats.ess(by_parameter, method="tail", prob=(0.05, 0.95)),
-            "r_hat": array_stats.rhat(at_least_two_chains(by_parameter)),
+            "r_hat": array_stats.rhat(_at_least_two_chains(by_parameter)),
         }
+
+
+def rough_diagnostics(draws: Array) -> tuple[Array, Array]:
+    """Each parameter's ESS by batch means, and its plain split R-hat, for all of them at once."""
+    chains, length, _ = draws.shape
+    centred = np.subtract(np.moveaxis(draws, -1, 0), draws[0, 0, :, None, None], order="C")
+    variance = centred.var(axis=(1, 2))
+
+    def between(size: int) -> Array:
+        """The variance of the means of runs of `size` draws, as a share of the whole variance."""
+        runs = centred[..., length % size :].reshape(len(centred), -1, size)
+        return runs.mean(axis=-1).var(axis=-1, ddof=1) / variance
+
+    batch = min(math.isqrt(chains * length), length // 2)
+    half, halves = length // 2, between(length // 2)
+    within = 1 - halves * (1 - 1 / (2 * chains))
+    r_hat = np.sqrt((1 - 1 / half) * (1 + halves / within))
+    return chains * (length // batch) / between(batch), r_hat
 
 
 def poor_mixing(diagnostics: dict[str, Array]) -> list[str]:
