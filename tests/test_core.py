@@ -18,6 +18,13 @@ def test_logit_inverts_sigmoid():
     assert blr.logit(blr.sigmoid([-20, -1, 3])) == pytest.approx([-20, -1, 3])
 
 
+@pytest.mark.filterwarnings("error")
+def test_sigmoid_is_exact_at_the_extremes():
+    log_odds = [-np.inf, -1e4, -700, -30, 30, 1e4, np.inf]
+    assert blr.sigmoid(log_odds) == pytest.approx(special.expit(log_odds), rel=1e-14, abs=0)
+    assert blr.sigmoid(np.uint8(3)) == pytest.approx(special.expit(3))
+
+
 def test_losses_do_not_overflow():
     eta = np.array([[-1e4, 1e4, 1e4, 0]])
     counts = np.array([[1.0, 0, 1, 1], [0, 1, 0, 0]])

@@ -4,9 +4,12 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from conftest import public, rare_exposure, simulated
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import expit
 
 import bayes_logreg as blr
+from bayes_logreg.results.quantiles import equal_tails
 
 DATA = simulated(150)
 
@@ -32,6 +35,15 @@ def test_the_posterior_averages_over_its_draws(students):
     chances = expit(intercept + 9 * slope)
     expected = [chances.mean(), *np.quantile(chances, [0.025, 0.975])]
     assert fit.predict({"hours": 9}).iloc[0, :3].tolist() == pytest.approx(expected)
+
+
+@given(st.integers(0, 5), st.integers(10, 5000), st.floats(1e-9, 1 - 1e-9), st.integers(0, 8))
+def test_equal_tails_are_numpys_quantiles(rows, length, level, decimals):
+    draws = np.random.default_rng(length).normal(size=(rows, 4, length)).round(decimals)
+    draws[:, 1].sort()
+    draws[:, 2], draws[:, 3] = 1, np.nan
+    expected = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=-1)
+    np.testing.assert_allclose(equal_tails(draws, level), expected, rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize(

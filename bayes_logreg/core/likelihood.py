@@ -27,7 +27,8 @@ MANY_VALUES = 4000
 
 def sigmoid(log_odds: ArrayLike) -> Array:
     """The probability 1 / (1 + exp(-log_odds))."""
-    return special.expit(log_odds)
+    with np.errstate(over="ignore"):  # 1 / inf is the right answer, 0
+        return 1 / (1 + np.exp(np.multiply(log_odds, -1.0)))
 
 
 def logit(probability: ArrayLike) -> Array:

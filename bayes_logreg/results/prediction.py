@@ -14,6 +14,7 @@ from bayes_logreg.core.likelihood import probabilities, sigmoid, with_baseline
 from bayes_logreg.errors import check_probability
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
+from bayes_logreg.results.quantiles import equal_tails
 from bayes_logreg.tables.cells import CellReader
 from bayes_logreg.tables.columns import Column, Labels, incomplete_rows
 from bayes_logreg.tables.schema import Rows, Schema
@@ -42,15 +43,6 @@ def log_odds(estimate: Estimate, points: Array, rows: Rows) -> Array:
     return eta.T
 
 
-def _quantile(values: Array, share: float) -> Array:
-    """`np.quantile` along the last axis, which is reordered. It is several times as fast."""
-    position = (values.shape[-1] - 1) * share
-    rank = min(int(position), values.shape[-1] - 2)
-    values.partition(rank)  # NumPy vectorises this only for a single rank
-    below, above = values[..., rank], values[..., rank + 1 :].min(axis=-1)
-    return below + (position - rank) * (above - below)
-
-
 def _from_draws(
     estimate: PosteriorEstimate, rows: Rows, level: float | None, block: slice
 ) -> Array:
@@ -59,8 +51,7 @@ def _from_draws(
     chances = sigmoid(eta) if binary else probabilities(eta)
     found = chances.mean(axis=-1).T[None]
     if level is not None:
-        limits = [_quantile(chances, (1 + side * level) / 2).T for side in (-1, 1)]
-        found = np.concatenate([found, limits])
+        found = np.concatenate([found, equal_tails(chances, level).mT])
     return np.concatenate([1 - found[[0, 2, 1][: len(found)]], found], axis=1) if binary else found
 
 
