@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 from conftest import rare_exposure, simulated
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from scipy import optimize
 
 import bayes_logreg as blr
 
@@ -33,6 +34,29 @@ def test_verdict_agrees_with_brute_force(rows):
     assume(np.linalg.matrix_rank(np.column_stack([np.ones(len(y)), X])) == 3)
     verdict = blr.Model.from_arrays(X, y).separation()
     assert (verdict.kind, list(verdict.terms.values())) == brute_force(X, y)
+
+
+@pytest.mark.parametrize("seed", [231, 423, 1301, 1325])
+@pytest.mark.parametrize("nnls_stops_short", [False, True])
+def test_only_what_can_go_both_ways_is_undetermined(seed, nnls_stops_short, monkeypatch):
+    # Whether SciPy's nnls stops short on these ties depends on the processor, so it is forced too.
+    if nnls_stops_short:
+        monkeypatch.setattr(optimize, "nnls", lambda A, b, **_: (np.zeros(A.shape[1]), 0.0))
+    random = np.random.default_rng(seed)
+    rows, columns = random.integers(15, 50), random.integers(5, 13)
+    X = 1.0 * (random.random((rows + 200, columns)) < random.uniform(0.1, 0.5, columns))
+    scores = random.integers(0, 4)
+    X[:, :scores] = random.integers(1, 7, (rows + 200, scores))
+    y = 1 * (random.random(rows) < 0.2)
+    fit = blr.Model.from_arrays(X[:rows], y).fit("mle")
+
+    design = np.column_stack([np.ones(len(X)), X])
+    cone = {"A_ub": design[:rows] * (1 - 2 * y)[:, None], "b_ub": np.zeros(rows), "bounds": (-1, 1)}
+    both_ways = [
+        all(optimize.linprog(side * functional, **cone).fun < -1e-7 for side in (1, -1))
+        for functional in [*np.eye(columns + 1), *design[rows:]]
+    ]
+    assert np.isnan([*fit.coef, *fit.predict(X[rows:]).probability]).tolist() == both_ways
 
 
 def test_seven_students_have_no_mle(students):

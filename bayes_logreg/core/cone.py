@@ -86,6 +86,20 @@ def strict_faces(faces: Array) -> tuple[Array, Array]:
     return strict, inside
 
 
+def _nearest_sum(faces: Array, target: Array) -> Array:
+    """The non-negative amounts of the faces whose sum comes nearest to the target.
+
+    `nnls` is quick, but among tied faces it can stop short without saying so. At the true
+    optimum the gap points into the cone and away from the target, so that is checked.
+    """
+    amounts = optimize.nnls(faces.T, target, maxiter=50 * len(faces))[0]
+    gap = amounts @ faces - target
+    size = np.linalg.norm(gap)
+    if size < TIE or ((faces @ gap).min() > -1e-6 * size and target @ gap < 0):
+        return amounts
+    return optimize.lsq_linear(faces.T, target, (0, np.inf), method="bvls", tol=1e-14).x
+
+
 @dataclass(frozen=True)
 class Cone:
     """The directions `basis @ d` with `faces @ d >= 0`; `inside` is strictly within them."""
@@ -107,7 +121,7 @@ class Cone:
         working, neither = self._nearest, np.zeros(len(others), dtype=bool)
         while True:
             faces = self.faces[working]
-            amounts = optimize.nnls(faces.T, target, maxiter=50 * len(faces))[0]
+            amounts = _nearest_sum(faces, target)
             gap = amounts @ faces - target
             if np.linalg.norm(gap) < TIE:
                 used = faces[amounts > 0]
