@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import bayes_logreg as blr
-from bayes_logreg.results.quantiles import equal_tails
+from bayes_logreg.results.quantiles import equal_tailed
 
 DATA = simulated(150)
 
@@ -39,11 +39,13 @@ def test_the_posterior_averages_over_its_draws(students):
 
 @given(st.integers(0, 5), st.integers(10, 5000), st.floats(1e-9, 1 - 1e-9), st.integers(0, 8))
 def test_equal_tails_are_numpys_quantiles(rows, length, level, decimals):
-    draws = np.random.default_rng(length).normal(size=(rows, 4, length)).round(decimals)
+    draws = np.random.default_rng(length).normal(size=(rows, 5, length)).round(decimals)
     draws[:, 1].sort()
     draws[:, 2], draws[:, 3] = 1, np.nan
+    draws[:, 4, 0] = np.nan
     expected = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=-1)
-    np.testing.assert_allclose(equal_tails(draws, level), expected, rtol=0, atol=1e-11)
+    found = equal_tailed(np.moveaxis(draws, -1, 0), level)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,8 @@ from bayes_logreg.core.simulate import draw_prior
 from bayes_logreg.display import Block, Displayable, Grid, Heading, number, percent
 from bayes_logreg.errors import listing
 from bayes_logreg.results import idata
-from bayes_logreg.results.coefficients import equal_tailed
 from bayes_logreg.results.fit import Fit
+from bayes_logreg.results.quantiles import equal_tailed
 from bayes_logreg.tables.schema import TermPriorUsed
 
 SCORED_CELLS = 400_000_000  # rows x draws for power-scaling

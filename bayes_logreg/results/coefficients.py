@@ -10,6 +10,7 @@ from bayes_logreg.core.blocks import Array, single_threaded_blas
 from bayes_logreg.errors import InputError, Unavailable, unknown
 from bayes_logreg.estimators.estimate import Estimate, Intervals, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
+from bayes_logreg.results.quantiles import equal_tailed
 from bayes_logreg.tables.schema import Schema
 
 MAD_TO_SD = 1.482602218505602
@@ -21,11 +22,6 @@ def centre_and_spread(draws: Array, robust: bool) -> tuple[Array, Array]:
         return draws.mean(axis=0), draws.std(axis=0, ddof=1)
     median = np.median(draws, axis=0)
     return median, MAD_TO_SD * np.median(np.abs(draws - median), axis=0)
-
-
-def equal_tailed(draws: Array, level: float) -> Array:
-    """Both limits along the first axis."""
-    return np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
 
 
 def flat_draws(estimate: PosteriorEstimate) -> Array:

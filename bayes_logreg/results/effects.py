@@ -15,8 +15,9 @@ from bayes_logreg.display import percent
 from bayes_logreg.errors import InputError, Unavailable, check_probability, unknown
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
-from bayes_logreg.results.coefficients import centre_and_spread, equal_tailed, require_finite
+from bayes_logreg.results.coefficients import centre_and_spread, require_finite
 from bayes_logreg.results.prediction import log_odds
+from bayes_logreg.results.quantiles import equal_tailed
 from bayes_logreg.tables.columns import Column, Labels, number_label
 from bayes_logreg.tables.expressions import find_level
 from bayes_logreg.tables.schema import Rows, Schema

@@ -14,6 +14,7 @@ from bayes_logreg.estimators.estimate import Estimate, Intervals, PointEstimate,
 from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.results import coefficients, effects, idata, wording
 from bayes_logreg.results.prediction import predict_table
+from bayes_logreg.results.quantiles import equal_tailed
 from bayes_logreg.tables.cells import CellReader
 from bayes_logreg.tables.columns import incomplete_rows
 from bayes_logreg.tables.dataset import Dataset
@@ -156,7 +157,7 @@ class Fit(Displayable):
         draws = np.hstack(estimate.shape.split(estimate.points).effects)
         table = [
             *coefficients.centre_and_spread(draws, False),
-            *coefficients.equal_tailed(draws, level),
+            *equal_tailed(draws, level),
         ]
         index = [(name, label) for name, labels in self.schema.groups.items() for label in labels]
         header = pd.Index(effects.COLUMNS, name=self.interval_label(level))

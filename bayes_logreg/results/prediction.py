@@ -14,7 +14,7 @@ from bayes_logreg.core.likelihood import probabilities, sigmoid, with_baseline
 from bayes_logreg.errors import check_probability
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
-from bayes_logreg.results.quantiles import equal_tails
+from bayes_logreg.results.quantiles import equal_tailed
 from bayes_logreg.tables.cells import CellReader
 from bayes_logreg.tables.columns import Column, Labels, incomplete_rows
 from bayes_logreg.tables.schema import Rows, Schema
@@ -51,7 +51,7 @@ def _from_draws(
     chances = sigmoid(eta) if binary else probabilities(eta)
     found = chances.mean(axis=-1).T[None]
     if level is not None:
-        found = np.concatenate([found, equal_tails(chances, level).mT])
+        found = np.concatenate([found, equal_tailed(chances.T, level)])
     return np.concatenate([1 - found[[0, 2, 1][: len(found)]], found], axis=1) if binary else found
 
 

@@ -15,18 +15,19 @@ def _smallest(draws: Array, count: int) -> Array:
     depth = max(length // (2 * count), 1)
     minima = draws[:, length % depth :].reshape(rows, depth, length // depth).min(axis=1)
     bound = np.partition(minima, count - 1)[:, count - 1, None]
-    kept = np.flatnonzero(~(draws > bound))  # written so that a row of NaN stays NaN
+    kept = np.flatnonzero(~(draws > bound))  # written so as to keep NaN
     sizes = np.bincount(kept // length, minlength=rows)
     tail = np.full((rows, sizes.max(initial=count)), np.inf)
     tail[np.arange(tail.shape[1]) < sizes[:, None]] = draws.ravel()[kept]
+    tail[np.isnan(tail).any(axis=1)] = np.nan
     return np.sort(tail)
 
 
-def equal_tails(draws: Array, level: float) -> Array:
-    """(2, ...): the lower and upper limits of draws that lie along the last axis."""
-    flat = draws.reshape(-1, draws.shape[-1])
-    position = (flat.shape[1] - 1) * (1 - level) / 2
+def equal_tailed(draws: Array, level: float) -> Array:
+    """(2, ...): the lower and upper limits of draws that lie along the first axis."""
+    flat = draws.T.reshape(-1, len(draws))
+    position = (len(draws) - 1) * (1 - level) / 2
     rank = int(position)
     lower, upper = _smallest(flat, rank + 2), -_smallest(-flat, rank + 2)
-    outer, inner = (np.array([lower[:, k], upper[:, k]]) for k in (rank, rank + 1))
-    return (outer + (position - rank) * (inner - outer)).reshape(2, *draws.shape[:-1])
+    outer, inner = (np.column_stack([lower[:, k], upper[:, k]]) for k in (rank, rank + 1))
+    return (outer + (position - rank) * (inner - outer)).reshape(*draws.T.shape[:-1], 2).T
