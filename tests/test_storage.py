@@ -14,7 +14,7 @@ from conftest import rare_exposure, simulated
 import bayes_logreg as blr
 from bayes_logreg.results import storage
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parent / "fixtures" / "version_1"
 DATA = rare_exposure(90).assign(site=np.arange(90) % 6)
 RICH = "y ~ poly(x, 2) + cr(z, df=3) + C(g, ref='b') + e"
 CASES = [
@@ -80,13 +80,33 @@ def test_a_limit_made_of_rows_is_saved_only_when_asked(tmp_path):
 
 @pytest.mark.parametrize("name", ["posterior", "mle", "groups"])
 def test_version_1_files_still_open(name):
-    expected = json.loads((FIXTURES / "version_1.json").read_text())
-    fit = blr.load(FIXTURES / f"version_1_{name}.nc")
+    expected = json.loads((FIXTURES / "first.json").read_text())
+    fit = blr.load(FIXTURES / f"first_{name}.nc")
     assert fit.predict(expected["rows"]).probability.tolist() == pytest.approx(
         expected[name]["probability"]
     )
     assert fit.summary().lower.tolist() == pytest.approx(expected[name]["lower"])
     assert "rows used" in str(fit)
+
+
+RELEASED = json.loads((FIXTURES / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_every_kind_of_version_1_fit_gives_what_it_gave(name):
+    def same(got, wanted):
+        np.testing.assert_allclose(np.asarray(got, dtype=float), wanted, rtol=1e-9, atol=1e-12)
+
+    fit, expected = blr.load(FIXTURES / f"{name}.nc"), RELEASED[name]
+    predictions = fit.predict(pd.read_csv(FIXTURES / "rows.csv").iloc[4:9])
+    assert list(fit.coef.index) == expected["terms"]
+    assert fit.summary().columns.name == expected["intervals"]
+    same(fit.summary().iloc[:, :4], expected["summary"])
+    same(predictions.filter(regex="probability|lower|upper"), expected["predictions"])
+    if "at 0.8" in expected:
+        same(fit.summary(0.8).lower, expected["at 0.8"])
+    if "risks" in expected:
+        same(fit.risk_contrast("x", 0, 1).estimate, expected["risks"])
 
 
 @pytest.fixture
