@@ -26,12 +26,12 @@ if TYPE_CHECKING:
     from bayes_logreg.core.likelihood import logit, sigmoid
     from bayes_logreg.errors import InputError, Unavailable
     from bayes_logreg.model import Model, compare_formulas
+    from bayes_logreg.reading.examples import study_hours
     from bayes_logreg.reporting import plots
     from bayes_logreg.reporting.export import write_table
     from bayes_logreg.reporting.report import write_report
     from bayes_logreg.results.fit import Fit
-    from bayes_logreg.results.storage import load, save
-    from bayes_logreg.tables.examples import study_hours
+    from bayes_logreg.storage.saving import load, save
 
 __version__ = "0.2.0"
 __all__ = [
@@ -48,8 +48,8 @@ _HOMES = {
     "reporting.export": "write_table",
     "reporting.report": "write_report",
     "results.fit": "Fit",
-    "results.storage": "load save",
-    "tables.examples": "study_hours",
+    "storage.saving": "load save",
+    "reading.examples": "study_hours",
 }
 
 

@@ -16,19 +16,20 @@ from bayes_logreg.analysis.refits import widened_posteriors
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.core.mode import require_proper_posterior
 from bayes_logreg.core.separation import Separation, analyse
+from bayes_logreg.design.dataset import Dataset
+from bayes_logreg.design.from_arrays import from_arrays
+from bayes_logreg.design.from_table import ROLES, from_table, in_row_order
+from bayes_logreg.design.options import Options
+from bayes_logreg.design.stated_priors import PriorSpec
 from bayes_logreg.display import Block, Displayable, Heading
 from bayes_logreg.errors import InputError, Unavailable, check_probability
 from bayes_logreg.estimators.estimate import PointEstimate
 from bayes_logreg.estimators.gradient_descent import descend
 from bayes_logreg.estimators.methods import METHODS, Sampling, check_methods, estimate
+from bayes_logreg.formula.parsing import mentioned
+from bayes_logreg.reading.sources import read_table
 from bayes_logreg.results import wording
 from bayes_logreg.results.fit import Fit, named
-from bayes_logreg.tables.dataset import Dataset, Options
-from bayes_logreg.tables.formula import mentioned
-from bayes_logreg.tables.from_arrays import from_arrays
-from bayes_logreg.tables.from_table import ROLES, from_table, in_row_order
-from bayes_logreg.tables.reading import read_table
-from bayes_logreg.tables.stated_priors import PriorSpec
 
 
 class Model(Displayable):

@@ -11,16 +11,14 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayes_logreg.core.blocks import Array, slices
+from bayes_logreg.design.new_rows import read_new_rows
+from bayes_logreg.design.schema import Rows
+from bayes_logreg.design.stated_priors import PriorSpec
 from bayes_logreg.errors import InputError, check_probability
 from bayes_logreg.model import Model
+from bayes_logreg.numerics.blocks import Array, slices
+from bayes_logreg.reading.sources import read_table
 from bayes_logreg.results.prediction import ENCODED_CELLS, predict_rows
-from bayes_logreg.tables.cells import CellReader
-from bayes_logreg.tables.columns import incomplete_rows
-from bayes_logreg.tables.from_arrays import new_rows
-from bayes_logreg.tables.reading import read_table
-from bayes_logreg.tables.schema import Rows
-from bayes_logreg.tables.stated_priors import PriorSpec
 
 MERGED_ROWS = 5000
 
@@ -128,11 +126,10 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
                 yield Rows(schema.scaling.apply(np.column_stack([ones, X[block]])), 0 * ones, [])
             return
         validate_data(self, X, reset=False, skip_check_array=True)
-        table = new_rows(X, list(schema.variables))
-        columns = schema.read(CellReader(table))
-        if incomplete_rows(columns, len(table.frame)).any():
+        new = read_new_rows(X, schema)
+        if new.incomplete.any():
             raise InputError("X has NaN or empty cells; impute or drop them first.")
-        yield schema.encode(columns, len(table.frame), table.where)
+        yield schema.encode(new.columns, len(new.incomplete), new.table.where)
 
     def _predict(self, X: Any, level: float | None) -> Array:
         check_is_fitted(self)

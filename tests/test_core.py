@@ -8,9 +8,9 @@ from scipy import special, stats
 from scipy.optimize import approx_fprime
 
 import bayes_logreg as blr
-from bayes_logreg.core import blocks
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
 from bayes_logreg.estimators.firth_objective import FirthObjective
+from bayes_logreg.numerics import blocks
 
 
 def test_logit_inverts_sigmoid():

@@ -15,11 +15,17 @@ from bayes_logreg.cli.arguments import parse
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 LAYERS = [
+    "numerics",
+    "families",
+    "priors",
     "core",
-    "tables",
+    "reading",
+    "formula",
+    "design",
     "sampling",
     "estimators",
     "results",
+    "storage",
     "analysis",
     "model",
     "reporting",

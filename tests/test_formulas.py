@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_logreg as blr
-from bayes_logreg.tables.stated_priors import parse_prior
+from bayes_logreg.design.stated_priors import parse_prior
 
 DATA = simulated().assign(h=lambda f: np.where(f.z > 5, "hi", "lo"))
 

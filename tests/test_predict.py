@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import bayes_logreg as blr
-from bayes_logreg.results.quantiles import equal_tailed
+from bayes_logreg.numerics.quantiles import equal_tailed
 
 DATA = simulated(150)
 

@@ -12,7 +12,7 @@ import xarray as xr
 from conftest import rare_exposure, simulated
 
 import bayes_logreg as blr
-from bayes_logreg.results import storage
+from bayes_logreg.storage import saving as storage
 
 FIXTURES = Path(__file__).parent / "fixtures" / "version_1"
 DATA = rare_exposure(90).assign(site=np.arange(90) % 6)

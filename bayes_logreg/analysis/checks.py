@@ -9,14 +9,14 @@ import pandas as pd
 
 from bayes_logreg.analysis.comparison import json_ready
 from bayes_logreg.analysis.leave_one_out import HeldOut
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.likelihood import probabilities
-from bayes_logreg.core.scaling import spread_out_rows
 from bayes_logreg.core.simulate import draw_counts
 from bayes_logreg.display import Block, Displayable, Grid, Heading, number
 from bayes_logreg.errors import plural
 from bayes_logreg.estimators.estimate import PosteriorEstimate
 from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.sampling.chains import LARGEST_PARETO_K
 

@@ -10,17 +10,17 @@ import pandas as pd
 from scipy import special
 
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, probabilities
-from bayes_logreg.core.optimise import minimise, with_ridge
 from bayes_logreg.core.separation import Separation
 from bayes_logreg.core.starting import gentle_fit
+from bayes_logreg.design.dataset import Dataset
+from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import Block, Displayable, Grid, Heading, number, percent, span
 from bayes_logreg.errors import Unavailable, listing, unknown
 from bayes_logreg.estimators.estimate import PosteriorEstimate
 from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.numerics.optimise import minimise, with_ridge
 from bayes_logreg.results import wording
 from bayes_logreg.results.fit import Fit
-from bayes_logreg.tables.dataset import Dataset
-from bayes_logreg.tables.schema import Schema
 
 SHOWN_GROUPS = 30
 

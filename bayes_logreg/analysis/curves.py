@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.mode import posterior_mode, require_proper_posterior
-from bayes_logreg.core.scaling import spread_out_rows
+from bayes_logreg.design.dataset import Dataset
+from bayes_logreg.design.schema import Rows
 from bayes_logreg.errors import Unavailable
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.scaling import spread_out_rows
+from bayes_logreg.reading.columns import Labels, as_labels, number_label
 from bayes_logreg.results.effects import levels_of, require_predictor, typical_rows
-from bayes_logreg.tables.columns import Labels, as_labels, number_label
-from bayes_logreg.tables.dataset import Dataset
-from bayes_logreg.tables.schema import Rows
 
 SHOWN_ROWS = 1500
 

@@ -11,17 +11,17 @@ from bayes_logreg.analysis.refits import (
     run_all,
     smoothed_weights,
 )
-from bayes_logreg.core.blocks import Array, map_blocks
 from bayes_logreg.core.likelihood import probabilities
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.core.scaling import spread_out_rows
+from bayes_logreg.design.schema import Rows, Schema
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.methods import Sampling
+from bayes_logreg.numerics.blocks import Array, map_blocks
+from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.results import coefficients
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.results.prediction import log_odds, predict_rows
 from bayes_logreg.sampling.chains import LARGEST_PARETO_K
-from bayes_logreg.tables.schema import Rows, Schema
 
 MOST_CHANGED = 200
 REFIT_WORK = 2e8  # observations tried x rows x coefficients x (10 + coefficients / 5)

@@ -12,18 +12,18 @@ from bayes_logreg.analysis.refits import (
     run_all,
     smoothed_weights,
 )
-from bayes_logreg.core.blocks import Array, slices
 from bayes_logreg.core.likelihood import probabilities
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.core.scaling import spread_out_rows
+from bayes_logreg.design.schema import Rows
 from bayes_logreg.errors import Unavailable
 from bayes_logreg.estimators.estimate import PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.methods import Sampling
+from bayes_logreg.numerics.blocks import Array, slices
+from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.results.coefficients import require_finite
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.results.prediction import predict_rows
 from bayes_logreg.sampling.chains import LARGEST_PARETO_K
-from bayes_logreg.tables.schema import Rows
 
 MOST_SCORED = 10_000
 

@@ -10,14 +10,14 @@ from uuid import uuid4
 import numpy as np
 
 from bayes_logreg import progress
-from bayes_logreg.core.blocks import Array, single_threaded_blas
 from bayes_logreg.core.likelihood import Odds
 from bayes_logreg.core.problem import Problem
+from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.errors import InputError
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate
 from bayes_logreg.estimators.methods import Sampling, estimate
+from bayes_logreg.numerics.blocks import Array, single_threaded_blas
 from bayes_logreg.results.fit import Fit, named
-from bayes_logreg.tables.dataset import Dataset
 
 _THIS_PROCESS = uuid4().hex
 WIDTHS = (0.25, 1.0, 4.0, 16.0)

@@ -12,14 +12,14 @@ from bayes_logreg.analysis.comparison import json_ready
 from bayes_logreg.analysis.refits import WIDTH_LABELS
 from bayes_logreg.analysis.steadiness import LARGE_MOVE, poor_refits, widening_table
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, probabilities
-from bayes_logreg.core.scaling import spread_out_rows
 from bayes_logreg.core.simulate import draw_prior
+from bayes_logreg.design.schema import TermPriorUsed
 from bayes_logreg.display import Block, Displayable, Grid, Heading, number, percent
 from bayes_logreg.errors import listing
+from bayes_logreg.numerics.quantiles import equal_tailed
+from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.results import idata
 from bayes_logreg.results.fit import Fit
-from bayes_logreg.results.quantiles import equal_tailed
-from bayes_logreg.tables.schema import TermPriorUsed
 
 SCORED_CELLS = 400_000_000  # rows x draws for power-scaling
 

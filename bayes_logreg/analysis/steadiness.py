@@ -12,12 +12,12 @@ from bayes_logreg.analysis import influence
 from bayes_logreg.analysis.comparison import Comparison, json_ready
 from bayes_logreg.analysis.influence import Change, Moved
 from bayes_logreg.analysis.refits import WIDTH_LABELS, Observations
+from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import Block, Displayable, Grid, Heading, number
 from bayes_logreg.errors import listing
 from bayes_logreg.estimators.methods import TITLES, Sampling
 from bayes_logreg.results import wording
 from bayes_logreg.results.fit import Fit
-from bayes_logreg.tables.schema import Schema
 
 LARGE_MOVE = 0.5  # posterior standard deviations
 

@@ -15,9 +15,9 @@ from bayes_logreg.errors import InputError, check_probability
 from bayes_logreg.estimators.methods import Sampling, check_methods
 from bayes_logreg.files import check_destination, check_extension
 from bayes_logreg.model import Model
+from bayes_logreg.reading.examples import study_hours
 from bayes_logreg.reporting import export
-from bayes_logreg.results.storage import save
-from bayes_logreg.tables.examples import study_hours
+from bayes_logreg.storage.saving import save
 
 MODEL_OPTIONS = ("event", "trials", "weights", "offset", "family", "missing", "encoding")
 SAMPLING_OPTIONS = ("sampler", "draws", "chains", "seed")

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_logreg.analysis.comparison import Comparison
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.distributions import Flat, Normal
 from bayes_logreg.core.likelihood import sigmoid
 from bayes_logreg.display import Block, Grid, Heading, Verbatim, number, percent, span
 from bayes_logreg.model import Model
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.reading.examples import study_hours
 from bayes_logreg.results import wording
-from bayes_logreg.tables.examples import study_hours
 
 FORMULA = "passed ~ hours"
 PLOT_HEIGHT, PLOT_WIDTH, LAST_HOUR = 11, 65, 16

@@ -12,11 +12,11 @@ from bayes_logreg import progress
 from bayes_logreg.analysis.comparison import json_ready
 from bayes_logreg.errors import InputError
 from bayes_logreg.files import check_destination, check_extension, replacing
+from bayes_logreg.reading.sources import read_table
 from bayes_logreg.reporting.export import csv_pieces
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.results.prediction import FIELDS
-from bayes_logreg.results.storage import load
-from bayes_logreg.tables.reading import read_table
+from bayes_logreg.storage.saving import load
 
 
 def _as_json(fit: Fit, predictions: pd.DataFrame, level: float) -> str:

@@ -8,8 +8,8 @@ from statistics import NormalDist
 import numpy as np
 from scipy.special import gammaln
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError, check_probability
+from bayes_logreg.numerics.blocks import Array
 
 LARGEST = 1e100  # squares of anything beyond this, or below its inverse, leave the floats
 

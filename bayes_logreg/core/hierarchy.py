@@ -13,12 +13,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, sparse
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.distributions import GroupPrior, LearnedScale
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
-from bayes_logreg.core.optimise import inverse_root
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.starting import null_point
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.optimise import inverse_root
 
 
 @dataclass(frozen=True)

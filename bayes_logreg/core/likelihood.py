@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayes_logreg.core.blocks import Array, sum_blocks
 from bayes_logreg.core.problem import Problem
+from bayes_logreg.numerics.blocks import Array, sum_blocks
 
 LARGE_LOG_ODDS = 20
 MANY_VALUES = 4000

@@ -6,13 +6,13 @@ import numpy as np
 
 from bayes_logreg.core.distributions import Flat
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
-from bayes_logreg.core.optimise import Optimum, Penalised, minimise, settle
 from bayes_logreg.core.priors import Priors
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.core.scaling import standardise
 from bayes_logreg.core.separation import aliased_terms, analyse
 from bayes_logreg.core.starting import starting_point
 from bayes_logreg.errors import InputError, listing
+from bayes_logreg.numerics.optimise import Optimum, Penalised, minimise, settle
+from bayes_logreg.numerics.scaling import standardise
 
 
 def require_proper_posterior(problem: Problem) -> None:

@@ -15,15 +15,15 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.distributions import (
     Flat,
     LearnedScale,
     TermPrior,
     standard_log_density,
 )
-from bayes_logreg.core.scaling import Scaling
 from bayes_logreg.errors import InputError
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.scaling import Scaling
 
 
 @cache

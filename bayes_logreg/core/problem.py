@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.distributions import GroupPrior, LearnedScale
 from bayes_logreg.core.priors import Priors
-from bayes_logreg.core.scaling import Scaling
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.scaling import Scaling
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from bayes_logreg.core.blocks import Array, map_blocks, single_threaded_blas
-from bayes_logreg.core.cone import Cone, essential_faces, split_space, strict_faces, unit_rows
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
-from bayes_logreg.core.optimise import Optimum, minimise
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.starting import starting_point
 from bayes_logreg.errors import Unavailable, listing, plural
+from bayes_logreg.numerics.blocks import Array, map_blocks, single_threaded_blas
+from bayes_logreg.numerics.cone import Cone, essential_faces, split_space, strict_faces, unit_rows
+from bayes_logreg.numerics.optimise import Optimum, minimise
 
 RULED_OUT = 1e5  # log odds low enough to give a class no probability at all
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.distributions import (
     Exponential,
     GroupPrior,
@@ -12,6 +11,7 @@ from bayes_logreg.core.distributions import (
 )
 from bayes_logreg.core.likelihood import probabilities
 from bayes_logreg.core.problem import Problem
+from bayes_logreg.numerics.blocks import Array
 
 
 def _draw_spread(

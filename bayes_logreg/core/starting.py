@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
-from bayes_logreg.core.optimise import Optimum, minimise, with_ridge
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.core.scaling import spread_out_rows
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.optimise import Optimum, minimise, with_ridge
+from bayes_logreg.numerics.scaling import spread_out_rows
 
 OUTLYING = 1e3  # typical deviations from the median
 PILOT_ROWS_PER_COEFFICIENT = 150

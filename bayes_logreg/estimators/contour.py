@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayes_logreg.core.blocks import Array
-from bayes_logreg.core.optimise import Objective, Optimum, Restricted, minimise
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.optimise import Objective, Optimum, Restricted, minimise
 
 PRECISION = 1e-5  # standard errors
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.problem import Shape
 from bayes_logreg.core.separation import Separation
 from bayes_logreg.errors import Unavailable
+from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.sampling.chains import Chains, diagnose, poor_mixing
 
 

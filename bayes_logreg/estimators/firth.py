@@ -8,8 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
-from bayes_logreg.core.optimise import Optimum, inverse_root, minimise
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.separation import (
     near_the_boundary,
@@ -29,6 +27,8 @@ from bayes_logreg.estimators.firth_objective import (
     with_pseudo_counts,
 )
 from bayes_logreg.estimators.firth_search import other_valleys
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.optimise import Optimum, inverse_root, minimise
 
 PRECISION = 1e-5  # standard errors
 ALIKE = 1000  # the variance inflation beyond which the columns are made orthogonal

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array, sum_blocks
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds, matrix_width
-from bayes_logreg.core.optimise import inverse_root, inverse_roots, log_determinant
 from bayes_logreg.core.problem import Problem
+from bayes_logreg.numerics.blocks import Array, sum_blocks
+from bayes_logreg.numerics.optimise import inverse_root, inverse_roots, log_determinant
 
 
 def variances(problem: Problem, root: Array, rows: slice = slice(None)) -> Array:

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array, map_blocks
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
-from bayes_logreg.core.optimise import inverse_root, minimise
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.starting import null_point
 from bayes_logreg.estimators.firth_objective import FirthObjective, variances
+from bayes_logreg.numerics.blocks import Array, map_blocks
+from bayes_logreg.numerics.optimise import inverse_root, minimise
 
 LOOSE_ROW = 2.0  # a row whose log odds have more variance than this may make another optimum
 SEARCH_WORK = 2e7  # rows x terms^2 x starts

@@ -7,11 +7,11 @@ It is here to be watched, not trusted. On separated data it never settles.
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.likelihood import Odds
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import InputError
 from bayes_logreg.estimators.estimate import refuse_groups
+from bayes_logreg.numerics.blocks import Array
 
 
 def descend(problem: Problem, *, rate: float, epochs: int, per_row: bool) -> Array:

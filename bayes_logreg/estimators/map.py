@@ -13,9 +13,9 @@ from scipy import optimize
 from bayes_logreg.core.distributions import LearnedScale
 from bayes_logreg.core.hierarchy import approximate
 from bayes_logreg.core.mode import posterior_mode, require_proper_posterior
-from bayes_logreg.core.optimise import log_determinant
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.estimators.estimate import PointEstimate, not_converged, refuse_groups
+from bayes_logreg.numerics.optimise import log_determinant
 
 
 def _given_scale(problem: Problem, scale: float) -> Problem:

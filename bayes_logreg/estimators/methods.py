@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from bayes_logreg.core.blocks import single_threaded_blas
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import InputError, unknown
 from bayes_logreg.estimators import firth, mle, posterior
 from bayes_logreg.estimators import map as map_
 from bayes_logreg.estimators.estimate import Estimate
+from bayes_logreg.numerics.blocks import single_threaded_blas
 
 TITLES = {"mle": "MLE", "firth": "Firth", "map": "MAP", "posterior": "Posterior"}
 METHODS = tuple(TITLES)

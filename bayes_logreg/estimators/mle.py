@@ -10,9 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from bayes_logreg.core.cone import split_space
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
-from bayes_logreg.core.optimise import Restricted, minimise, settle
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.separation import (
     Separation,
@@ -25,6 +23,8 @@ from bayes_logreg.core.separation import (
 )
 from bayes_logreg.estimators import profile
 from bayes_logreg.estimators.estimate import PointEstimate, not_converged, refuse_groups
+from bayes_logreg.numerics.cone import split_space
+from bayes_logreg.numerics.optimise import Restricted, minimise, settle
 
 
 def fit(problem: Problem) -> PointEstimate:

@@ -11,13 +11,13 @@ import numpy as np
 from scipy import special
 
 from bayes_logreg import progress
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
-from bayes_logreg.core.optimise import Objective, Optimum, Restricted, minimise, with_ridge
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.separation import Separation, near_the_boundary
 from bayes_logreg.estimators.contour import PRECISION, Valleys, both_ends, push_outward, search
 from bayes_logreg.estimators.estimate import Intervals
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.optimise import Objective, Optimum, Restricted, minimise, with_ridge
 
 SLOW_WORK = 2e9  # rows x coefficients^2 x (coefficients + 100): a few seconds of profiling
 WALD_AGREEMENT = 0.02  # standard errors, as is the next

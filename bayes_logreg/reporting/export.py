@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from bayes_logreg.analysis.comparison import Comparison
-from bayes_logreg.core.blocks import slices
 from bayes_logreg.display import harmless, number
 from bayes_logreg.files import PathLike, check_extension, replacing
-from bayes_logreg.tables.numerals import plain_numbers
+from bayes_logreg.numerics.blocks import slices
+from bayes_logreg.reading.numerals import plain_numbers
 
 FIGURE_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {

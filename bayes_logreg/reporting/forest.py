@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib import ticker
 
 from bayes_logreg.analysis.comparison import Comparison
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.display import percent
+from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.reporting.style import COLOURS, MARKERS, PRIOR, short
 
 MOST_TERMS = 40

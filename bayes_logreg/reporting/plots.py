@@ -13,12 +13,13 @@ from bayes_logreg.analysis.curves import Sweep, predictors, surfaces, sweep
 from bayes_logreg.analysis.refits import WIDTH_LABELS
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.analysis.steadiness import Steadiness
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.simulate import draw_prior
+from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import percent
 from bayes_logreg.errors import Unavailable
 from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.model import Model
+from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.reporting.forest import draw_forest, forest_height
 from bayes_logreg.reporting.style import (
     COLOURS,
@@ -34,7 +35,6 @@ from bayes_logreg.reporting.style import (
 from bayes_logreg.results.coefficients import flat_draws
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.results.prediction import predict_rows
-from bayes_logreg.tables.schema import Schema
 
 MOST_PANELS = 12
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_logreg.core.blocks import Array, single_threaded_blas
+from bayes_logreg.design.schema import Schema
 from bayes_logreg.errors import InputError, Unavailable, unknown
 from bayes_logreg.estimators.estimate import Estimate, Intervals, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
-from bayes_logreg.results.quantiles import equal_tailed
-from bayes_logreg.tables.schema import Schema
+from bayes_logreg.numerics.blocks import Array, single_threaded_blas
+from bayes_logreg.numerics.quantiles import equal_tailed
 
 MAD_TO_SD = 1.482602218505602
 

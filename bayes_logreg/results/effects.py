@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
-from bayes_logreg.core.blocks import Array, sum_blocks
 from bayes_logreg.core.likelihood import logit, probabilities, sigmoid
-from bayes_logreg.core.scaling import spread_out_rows
+from bayes_logreg.design.schema import Rows, Schema
 from bayes_logreg.display import percent
 from bayes_logreg.errors import InputError, Unavailable, check_probability, unknown
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
+from bayes_logreg.formula.expressions import find_level
+from bayes_logreg.numerics.blocks import Array, sum_blocks
+from bayes_logreg.numerics.quantiles import equal_tailed
+from bayes_logreg.numerics.scaling import spread_out_rows
+from bayes_logreg.reading.columns import Column, Labels, number_label
 from bayes_logreg.results.coefficients import centre_and_spread, require_finite
 from bayes_logreg.results.prediction import log_odds
-from bayes_logreg.results.quantiles import equal_tailed
-from bayes_logreg.tables.columns import Column, Labels, number_label
-from bayes_logreg.tables.expressions import find_level
-from bayes_logreg.tables.schema import Rows, Schema
 
 AVERAGED_CELLS = 50_000_000  # rows x draws
 STEP = 1e-4  # standard errors, for the delta method's derivatives

@@ -8,18 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_logreg.design.dataset import Dataset
+from bayes_logreg.design.new_rows import read_new_rows, read_population
+from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import Block, Displayable, Grid, Heading, number, percent, span
 from bayes_logreg.errors import InputError, Unavailable, check_probability, listing
 from bayes_logreg.estimators.estimate import Estimate, Intervals, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.numerics.quantiles import equal_tailed
 from bayes_logreg.results import coefficients, effects, idata, wording
 from bayes_logreg.results.prediction import predict_table
-from bayes_logreg.results.quantiles import equal_tailed
-from bayes_logreg.tables.cells import CellReader
-from bayes_logreg.tables.columns import incomplete_rows
-from bayes_logreg.tables.dataset import Dataset
-from bayes_logreg.tables.from_arrays import new_rows
-from bayes_logreg.tables.schema import Schema
 
 TEXT = pd.StringDtype(na_value=np.nan)  # pandas would infer this, slowly
 
@@ -98,9 +96,9 @@ class Fit(Displayable):
 
         `missing` adds to the tokens for a missing cell that the model was given.
         """
-        table = new_rows(new, list(self.schema.variables))
-        reader = CellReader(table, [*self.schema.missing, *map(str, missing)])
-        return predict_table(self.estimate, self.schema, reader, level, threshold)
+        return predict_table(
+            self.estimate, self.schema, read_new_rows(new, self.schema, missing), level, threshold
+        )
 
     def risk_contrast(
         self,
@@ -120,15 +118,7 @@ class Fit(Displayable):
             rows = self.require_data("An average effect")
             columns, weights = rows.columns, rows.problem.trials
         else:
-            table = new_rows(data, list(self.schema.variables))
-            read = self.schema.read(CellReader(table, self.schema.missing))
-            complete = ~incomplete_rows(read, len(table.frame))
-            columns, weights = (
-                {name: read[name][complete] for name in read},
-                np.ones(complete.sum()),
-            )
-            if not len(weights):
-                raise InputError("No row of the data has every predictor; give complete rows.")
+            columns, weights = read_population(data, self.schema)
         values = [baseline, comparison]
         return effects.risk_contrast(
             self.estimate, self.schema, columns, weights, predictor, values, level

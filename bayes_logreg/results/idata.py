@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array, map_blocks
 from bayes_logreg.core.likelihood import Odds, log_orderings
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.simulate import draw_counts, draw_prior
+from bayes_logreg.design.schema import Schema
 from bayes_logreg.estimators.estimate import PosteriorEstimate
-from bayes_logreg.tables.schema import Schema
+from bayes_logreg.numerics.blocks import Array, map_blocks
 
 SMALL_CELLS = 10_000_000  # rows x draws; beyond this, per-row groups are left out unless asked for
 DRAW = ("chain", "draw")

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_logreg.core.blocks import Array, map_blocks, slices
-from bayes_logreg.core.cone import Cone
 from bayes_logreg.core.likelihood import probabilities, sigmoid, with_baseline
+from bayes_logreg.design.new_rows import NewRows
+from bayes_logreg.design.schema import Rows, Schema
 from bayes_logreg.errors import check_probability
 from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
 from bayes_logreg.estimators.profile import critical_value
-from bayes_logreg.results.quantiles import equal_tailed
-from bayes_logreg.tables.cells import CellReader
-from bayes_logreg.tables.columns import Column, Labels, incomplete_rows
-from bayes_logreg.tables.schema import Rows, Schema
-from bayes_logreg.tables.table import Table
+from bayes_logreg.numerics.blocks import Array, map_blocks, slices
+from bayes_logreg.numerics.cone import Cone
+from bayes_logreg.numerics.quantiles import equal_tailed
+from bayes_logreg.reading.columns import Column, Labels
+from bayes_logreg.reading.table import Table
 
 FIELDS = ("probability", "lower", "upper")
 ENCODED_CELLS = 2**21
@@ -122,15 +122,13 @@ def _class_labels(classes: list[str], codes: Array) -> pd.api.extensions.Extensi
 
 
 def predict_table(
-    estimate: Estimate, schema: Schema, reader: CellReader, level: float, threshold: float
+    estimate: Estimate, schema: Schema, new: NewRows, level: float, threshold: float
 ) -> pd.DataFrame:
     """One row for each of the table's, empty where a predictor is missing."""
     check_probability("level", level)
     check_probability("threshold", threshold)
-    table = reader.table
+    table, columns, incomplete = new.table, new.columns, new.incomplete
     count, classes = len(table.frame), schema.outcome.classes
-    columns = schema.read(reader)
-    incomplete = incomplete_rows(columns, count)
     complete = np.flatnonzero(~incomplete)
 
     result = np.full((3, len(classes), count), np.nan)

@@ -5,10 +5,10 @@ import pandas as pd
 from scipy import special
 
 from bayes_logreg.core.separation import Separation
+from bayes_logreg.design.schema import Schema, TermPriorUsed
 from bayes_logreg.display import Block, Grid, number, percent, span
 from bayes_logreg.errors import listing, plural
 from bayes_logreg.estimators.estimate import PosteriorEstimate
-from bayes_logreg.tables.schema import Schema, TermPriorUsed
 
 SAMPLER_NAMES = {"nuts": "NUTS", "independence": "independence Metropolis"}
 

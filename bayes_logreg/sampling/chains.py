@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
+from bayes_logreg.numerics.blocks import Array
 
 LARGEST_R_HAT = 1.01
 SMALLEST_ESS = 400

@@ -8,9 +8,9 @@ posterior, which `Chains.complaints` judges.
 import numpy as np
 
 from bayes_logreg import progress
-from bayes_logreg.core.blocks import BLOCK_CELLS, Array, map_blocks, slices
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
 from bayes_logreg.core.problem import Problem
+from bayes_logreg.numerics.blocks import BLOCK_CELLS, Array, map_blocks, slices
 from bayes_logreg.sampling.chains import Chains
 from bayes_logreg.sampling.proposal import Proposal, fitted
 from bayes_logreg.sampling.whitening import Whitening, unwhiten

@@ -17,7 +17,7 @@ from numba import carray, types
 from numba.extending import intrinsic, overload
 
 from bayes_logreg import progress
-from bayes_logreg.core.blocks import Array
+from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.sampling.structure import Numbers, Structure
 from bayes_logreg.sampling.whitening import Whitening
 

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow
 
 from bayes_logreg import progress
-from bayes_logreg.core.blocks import Array, cores
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import Unavailable
+from bayes_logreg.numerics.blocks import Array, cores
 from bayes_logreg.sampling import native
 from bayes_logreg.sampling.chains import Chains
 from bayes_logreg.sampling.deferred import deferring

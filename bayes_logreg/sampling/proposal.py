@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.distributions import standard_log_density
+from bayes_logreg.numerics.blocks import Array
 
 STRETCHED_SHARE = 0.1
 WEAKLY_INFORMED = 0.15  # a coefficient's SD as a share of its prior's

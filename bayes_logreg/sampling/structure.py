@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.priors import Priors
 from bayes_logreg.core.problem import Problem
+from bayes_logreg.numerics.blocks import Array
 
 
 class Structure(NamedTuple):

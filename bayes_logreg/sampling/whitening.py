@@ -14,8 +14,8 @@ import numpy as np
 
 from bayes_logreg.core.hierarchy import approximate, scaled_by
 from bayes_logreg.core.mode import posterior_mode
-from bayes_logreg.core.optimise import inverse_root
 from bayes_logreg.core.problem import Problem
+from bayes_logreg.numerics.optimise import inverse_root
 
 
 class Whitening(NamedTuple):

@@ -15,8 +15,8 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
 from bayes_logreg.errors import InputError
-from bayes_logreg.tables.expressions import Expression
-from bayes_logreg.tables.limits import (
+from bayes_logreg.formula.expressions import Expression
+from bayes_logreg.limits import (
     DEEPEST_NESTING,
     LONGEST_FORMULA,
     MOST_FACTORS_IN_TERM,

@@ -10,18 +10,18 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables.columns import Column, Labels, level_key, level_order
-from bayes_logreg.tables.labelled import with_labels
-from bayes_logreg.tables.limits import LARGEST_VALUE
-from bayes_logreg.tables.numerals import (
+from bayes_logreg.limits import LARGEST_VALUE
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.reading.columns import Column, Labels, level_key, level_order
+from bayes_logreg.reading.labelled import with_labels
+from bayes_logreg.reading.numerals import (
     could_be_thousands,
     plain_numbers,
     read_numbers,
     sample_of_text,
 )
-from bayes_logreg.tables.table import Table
+from bayes_logreg.reading.table import Table
 
 USUAL_MISSING = ("na", "n/a", "nan", "null", ".", "#n/a", "<na>")
 MONTH = (

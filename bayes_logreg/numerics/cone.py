@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize
 
-from bayes_logreg.core.blocks import Array, slices
-from bayes_logreg.core.scaling import spread_out_rows
 from bayes_logreg.errors import Unavailable
+from bayes_logreg.numerics.blocks import Array, slices
+from bayes_logreg.numerics.scaling import spread_out_rows
 
 TIE = 1e-9  # a smaller margin, on rows of unit length, counts as none
 RANK_TOLERANCE = 1e-7

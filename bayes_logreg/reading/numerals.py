@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError
-from bayes_logreg.tables.table import Table
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.reading.table import Table
 
 SAMPLE_ROWS = 1000
 # Numbers that could be read with either mark, such as 1,234 or 1.234.

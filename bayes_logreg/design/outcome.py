@@ -5,11 +5,11 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables.columns import Column, Labels, as_labels, level_key
-from bayes_logreg.tables.encoder import Locator
-from bayes_logreg.tables.limits import MOST_CLASSES, MOST_TRIALS
+from bayes_logreg.formula.encoder import Locator
+from bayes_logreg.limits import MOST_CLASSES, MOST_TRIALS
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.reading.columns import Column, Labels, as_labels, level_key
 
 FAMILIES = ("binary", "multinomial")
 OPPOSITE = {"1": "0", "true": "false", "yes": "no", "y": "n"}

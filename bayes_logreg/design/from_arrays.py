@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.core.blocks import Array
-from bayes_logreg.core.scaling import standardise
-from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables.dataset import Dataset, Options, assemble
-from bayes_logreg.tables.encoder import Encoder, check_size
-from bayes_logreg.tables.from_table import ROLES, from_table
-from bayes_logreg.tables.limits import LARGEST_VALUE, MOST_TRIALS
-from bayes_logreg.tables.outcome import class_counts
-from bayes_logreg.tables.reading import read_table
-from bayes_logreg.tables.schema import Variable
-from bayes_logreg.tables.table import Table
+from bayes_logreg.design.dataset import Dataset, assemble
+from bayes_logreg.design.from_table import ROLES, from_table
+from bayes_logreg.design.options import Options
+from bayes_logreg.design.outcome import class_counts
+from bayes_logreg.design.variables import Variable
+from bayes_logreg.errors import InputError
+from bayes_logreg.formula.encoder import Encoder, check_size
+from bayes_logreg.limits import LARGEST_VALUE, MOST_TRIALS
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.scaling import standardise
+from bayes_logreg.reading.sources import read_table
 
 
 def as_matrix(values: Any) -> Array:
@@ -118,26 +118,3 @@ def from_arrays(x: Any, y: Any, options: Options) -> Dataset:
         .assign(**{name: outcome if ordered is None else ordered})
     )
     return from_table(f"{name} ~ ." if names else f"{name} ~ 1", table, options)
-
-
-def new_rows(source: Any, names: list[str]) -> Table:
-    """Rows to predict for: any table, or an array with the columns `names` in order."""
-    unnamed = isinstance(source, pd.DataFrame) and all(isinstance(c, int) for c in source.columns)
-    if isinstance(source, pd.Series):
-        source = source.to_frame() if source.name in names else source.to_frame().T
-    if unnamed and set(names) <= {f"x{label}" for label in source.columns}:
-        return Table(source.add_prefix("x"))
-    if unnamed and not set(names) <= set(map(str, source.columns)):
-        frame = source
-    elif isinstance(source, list) and source and isinstance(source[0], dict):
-        return Table(pd.DataFrame(source))
-    elif isinstance(source, np.ndarray | list | tuple) or hasattr(source, "toarray"):
-        frame = pd.DataFrame(as_matrix(source), copy=False)
-    else:
-        return read_table(source, names)
-    if frame.shape[1] != len(names):
-        raise InputError(
-            f"The new rows have {frame.shape[1]} columns, but the fit needs {listing(names)}; "
-            "give one column for each, in that order."
-        )
-    return Table(frame.set_axis(names, axis="columns"))

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bayes_logreg.errors import InputError, plural
-from bayes_logreg.tables.table import Table, name_key
+from bayes_logreg.reading.table import Table, name_key
 
 DELIMITERS = "\t;|,"  # a tie goes to the earlier, because commas also occur in numbers
 NOTE = re.compile(r"\s*((sources?|notes?)\s*:|[*#\u2020] |```)", re.IGNORECASE)

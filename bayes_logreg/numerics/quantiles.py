@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
+from bayes_logreg.numerics.blocks import Array
 
 
 def _smallest(draws: Array, count: int) -> Array:

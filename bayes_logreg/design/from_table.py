@@ -7,27 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.core.blocks import Array, single_threaded_blas
-from bayes_logreg.core.scaling import standardise
-from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables.cells import CellReader
-from bayes_logreg.tables.columns import Column, Labels, as_labels, is_missing, level_key
-from bayes_logreg.tables.dataset import Dataset, Options, assemble
-from bayes_logreg.tables.encoder import Encoder, Locator, check_size
-from bayes_logreg.tables.expressions import Evaluator, Expression, Factor
-from bayes_logreg.tables.formula import mentioned, parse_expression
-from bayes_logreg.tables.outcome import (
+from bayes_logreg.design.dataset import Dataset, assemble
+from bayes_logreg.design.options import Options
+from bayes_logreg.design.outcome import (
     Outcome,
     check_counts,
     class_counts,
     success_counts,
 )
-from bayes_logreg.tables.reading import read_table
-from bayes_logreg.tables.schema import (
-    Variable,
+from bayes_logreg.design.schema import (
     numeric_values,
 )
-from bayes_logreg.tables.table import Table, name_key
+from bayes_logreg.design.variables import Variable
+from bayes_logreg.errors import InputError, listing
+from bayes_logreg.formula.encoder import Encoder, Locator, check_size
+from bayes_logreg.formula.expressions import Evaluator, Expression, Factor
+from bayes_logreg.formula.parsing import mentioned, parse_expression
+from bayes_logreg.numerics.blocks import Array, single_threaded_blas
+from bayes_logreg.numerics.scaling import standardise
+from bayes_logreg.reading.cells import CellReader
+from bayes_logreg.reading.columns import Column, Labels, as_labels, is_missing, level_key
+from bayes_logreg.reading.sources import read_table
+from bayes_logreg.reading.table import Table, name_key
 
 ROLES = ("trials", "weights", "offset")
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables.columns import Column, level_key
-from bayes_logreg.tables.expressions import Evaluator, Factor
-from bayes_logreg.tables.formula import Formula, Term, parse_formula
-from bayes_logreg.tables.limits import LARGEST_VALUE, MOST_DESIGN_CELLS, MOST_TERMS
+from bayes_logreg.formula.expressions import Evaluator, Factor
+from bayes_logreg.formula.parsing import Formula, Term, parse_formula
+from bayes_logreg.limits import LARGEST_VALUE, MOST_DESIGN_CELLS, MOST_TERMS
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.reading.columns import Column, level_key
 
 type Locator = Callable[[int], str]
 type Values = dict[str, Factor | Array | dict[str, Array]]

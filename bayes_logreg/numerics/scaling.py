@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array, map_blocks
+from bayes_logreg.numerics.blocks import Array, map_blocks
 
 SAMPLE_ROWS = 400
 

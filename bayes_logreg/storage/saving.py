@@ -11,23 +11,24 @@ import numpy as np
 
 from bayes_logreg import __version__
 from bayes_logreg.core import distributions
-from bayes_logreg.core.blocks import Array
-from bayes_logreg.core.cone import Cone
 from bayes_logreg.core.priors import Priors
 from bayes_logreg.core.problem import Grouping, Problem, Shape
-from bayes_logreg.core.scaling import Scaling
 from bayes_logreg.core.separation import Separation
+from bayes_logreg.design.dataset import Dataset
+from bayes_logreg.design.outcome import Outcome
+from bayes_logreg.design.schema import Schema, TermPriorUsed
+from bayes_logreg.design.variables import RowsUsed, Variable
 from bayes_logreg.errors import InputError
 from bayes_logreg.estimators.estimate import Intervals, PointEstimate, PosteriorEstimate
 from bayes_logreg.files import PathLike, replacing
+from bayes_logreg.formula.encoder import Encoder
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.cone import Cone
+from bayes_logreg.numerics.scaling import Scaling
+from bayes_logreg.reading.columns import Labels
 from bayes_logreg.results import idata
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.sampling.chains import Chains
-from bayes_logreg.tables.columns import Labels
-from bayes_logreg.tables.dataset import Dataset
-from bayes_logreg.tables.encoder import Encoder
-from bayes_logreg.tables.outcome import Outcome
-from bayes_logreg.tables.schema import RowsUsed, Schema, TermPriorUsed, Variable
 
 FORMAT = "bayes_logreg fit"
 FORMAT_VERSION = 1

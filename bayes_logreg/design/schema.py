@@ -7,38 +7,18 @@ from itertools import compress
 
 import numpy as np
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.core.scaling import Scaling
+from bayes_logreg.design.outcome import Outcome
+from bayes_logreg.design.variables import RowsUsed, Variable
 from bayes_logreg.errors import InputError
-from bayes_logreg.tables.cells import CellReader
-from bayes_logreg.tables.columns import Column, Labels, as_labels, level_key
-from bayes_logreg.tables.encoder import Encoder, Locator, unseen_level
-from bayes_logreg.tables.expressions import Evaluator, Expression
-from bayes_logreg.tables.formula import parse_expression
-from bayes_logreg.tables.outcome import Outcome
+from bayes_logreg.formula.encoder import Encoder, Locator, unseen_level
+from bayes_logreg.formula.expressions import Evaluator, Expression
+from bayes_logreg.formula.parsing import parse_expression
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.scaling import Scaling
+from bayes_logreg.reading.columns import Column, Labels, as_labels, level_key
 
 LEARNED_SCALE = "scale(slopes)"
-
-
-@dataclass(frozen=True)
-class Variable:
-    """A column as it was in training: its levels, or else its range and a typical value."""
-
-    levels: list[str] | None = None
-    lowest: float = np.nan
-    highest: float = np.nan
-    typical: float = np.nan  # the mean, or the lower of two values
-
-    @classmethod
-    def of(cls, column: Column, trials: Array) -> "Variable":
-        if isinstance(column, Labels):
-            return cls(list(column.levels))
-        lowest, highest = float(column.min()), float(column.max())
-        two_values = np.all((column == lowest) | (column == highest))
-        return cls(
-            None, lowest, highest, lowest if two_values else float(column @ trials / trials.sum())
-        )
 
 
 @dataclass(frozen=True)
@@ -50,17 +30,6 @@ class TermPriorUsed:
     location: float | None = None
     scale: float | None = None
     df: float | None = None
-
-
-@dataclass(frozen=True)
-class RowsUsed:
-    """What happened to the table's rows."""
-
-    used: int
-    class_totals: list[float]
-    dropped: dict[str, int] = field(default_factory=dict)  # by reason
-    notes: list[str] = field(default_factory=list)
-    binomials: float | None = None  # how many counts out of a number of trials there are
 
 
 @dataclass(frozen=True)
@@ -136,16 +105,6 @@ class Schema:
     @cached_property
     def offset_expression(self) -> Expression | None:
         return parse_expression(self.offset) if self.offset else None
-
-    def read(self, reader: CellReader) -> dict[str, Column]:
-        """The columns that a prediction needs, each read as the kind it was in training."""
-        columns: dict[str, Column] = {}
-        for name, variable in self.variables.items():
-            if variable.levels is None:
-                columns[name] = reader.numbers(name)
-            else:
-                columns[name] = reader.known_levels(name, variable.levels)
-        return columns
 
     def encode(self, columns: Mapping[str, Column], rows: int, where: Locator) -> Rows:
         """Encode complete rows with the training state."""

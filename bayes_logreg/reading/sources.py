@@ -11,9 +11,9 @@ from typing import Any
 import pandas as pd
 
 from bayes_logreg.errors import InputError
-from bayes_logreg.tables import delimited
-from bayes_logreg.tables.labelled import read_labelled
-from bayes_logreg.tables.table import Table
+from bayes_logreg.reading import delimited
+from bayes_logreg.reading.labelled import read_labelled
+from bayes_logreg.reading.table import Table
 
 UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 # A table holds too little text to tell more code pages apart; others are named by the user.

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError, unknown
+from bayes_logreg.numerics.blocks import Array
 
 
 def spelling_key(text: str) -> str:

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from formulaic import transforms
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables.columns import Column, Labels, as_labels, level_key
-from bayes_logreg.tables.limits import MOST_BASIS_COLUMNS
+from bayes_logreg.limits import MOST_BASIS_COLUMNS
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.reading.columns import Column, Labels, as_labels, level_key
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,

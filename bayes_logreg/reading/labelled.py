@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.tables.table import Table
+from bayes_logreg.reading.table import Table
 
 
 def read_labelled(path: Path) -> Table:

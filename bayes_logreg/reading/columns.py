@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.core.blocks import Array
-from bayes_logreg.tables.table import spelling_key
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.reading.table import spelling_key
 
 
 @dataclass(frozen=True)

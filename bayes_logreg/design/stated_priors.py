@@ -20,7 +20,7 @@ from bayes_logreg.core.distributions import (
     TermPrior,
 )
 from bayes_logreg.errors import InputError, unknown
-from bayes_logreg.tables.table import name_key
+from bayes_logreg.reading.table import name_key
 
 type PriorSpec = Prior | str | Sequence[str] | Mapping[str, Prior | str] | None
 

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg, optimize
 
-from bayes_logreg.core.blocks import Array
+from bayes_logreg.numerics.blocks import Array
 
 STEPS_PER_ROUND = 12
 FEW_COEFFICIENTS = 60

@@ -1,77 +1,32 @@
 """The rows of a model in every form needed later, and the step that adds the priors."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.core.blocks import Array
 from bayes_logreg.core.distributions import Flat, GroupPrior, LearnedScale, TermPrior
 from bayes_logreg.core.priors import Priors
 from bayes_logreg.core.problem import Grouping, Problem
-from bayes_logreg.core.scaling import Scaling
-from bayes_logreg.errors import InputError, listing
-from bayes_logreg.tables import stated_priors
-from bayes_logreg.tables.columns import Column, Labels
-from bayes_logreg.tables.encoder import Encoder, check_size
-from bayes_logreg.tables.outcome import (
-    FAMILIES,
+from bayes_logreg.design import stated_priors
+from bayes_logreg.design.options import Options
+from bayes_logreg.design.outcome import (
     Outcome,
 )
-from bayes_logreg.tables.schema import (
+from bayes_logreg.design.schema import (
     LEARNED_SCALE,
-    RowsUsed,
     Schema,
     TermPriorUsed,
-    Variable,
 )
-
-
-@dataclass(frozen=True)
-class Options:
-    """The keywords of `Model`."""
-
-    event: object = None
-    trials: Any = None
-    weights: Any = None
-    offset: Any = None
-    priors: stated_priors.PriorSpec = None
-    family: str = "binary"
-    missing: Sequence[str] = ()
-    encoding: str | None = None
-    arrays: bool = False  # X and y: weights may be fractional, and every column is used
-
-    def __post_init__(self) -> None:
-        if self.family not in FAMILIES:
-            raise InputError(
-                f"The family is 'binary' (also for counts) or 'multinomial', not {self.family!r}."
-            )
-        if self.trials is not None and (self.family != "binary" or self.event is not None):
-            raise InputError(
-                "With --trials the outcome counts successes, so --event and --family multinomial "
-                "do not apply; for one class to a row, give the counts as --weights."
-            )
-
-    def as_keywords(self) -> str:
-        """The options that were given, as the end of a Python call. Arrays appear by name only."""
-        written = ""
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if option.name in ("trials", "weights", "offset") and not isinstance(value, str | None):
-                written += f", {option.name}={option.name}"
-            elif value not in (option.default, []) and option.name != "arrays":
-                code = (
-                    re.sub(r"\b(?=[A-Z]\w+\((\w+=|\)))", "blr.", repr(value))
-                    if option.name == "priors"
-                    else repr(value)
-                )
-                written += f", {option.name}={code}"
-        return written
+from bayes_logreg.design.variables import RowsUsed, Variable
+from bayes_logreg.errors import InputError, listing
+from bayes_logreg.formula.encoder import Encoder, check_size
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.scaling import Scaling
+from bayes_logreg.reading.columns import Column, Labels
 
 
 @dataclass(frozen=True)

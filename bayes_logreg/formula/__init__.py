@@ -1,0 +1,1 @@
+"""Parse a formula, and turn columns into its design matrix."""

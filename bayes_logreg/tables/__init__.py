@@ -1,1 +1,0 @@
-"""A user's table and formula in, a numeric design out."""
