@@ -1,6 +1,7 @@
 """The package's exception, and helpers for wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from difflib import get_close_matches
 from numbers import Real
 
@@ -11,6 +12,21 @@ class InputError(ValueError):
 
 class Unavailable(InputError):
     """One method cannot be applied to this model, though others may be."""
+
+
+def _as_keyword(name: str, value: object) -> str:
+    return f"{name}=" if value is None else f"{name}={value!r}"
+
+
+# The command line sets this, so that its messages name flags.
+option_spelling: ContextVar[Callable[[str, object], str]] = ContextVar(
+    "option_spelling", default=_as_keyword
+)
+
+
+def option(name: str, value: object = None) -> str:
+    """A keyword, with a value if one is given, as the caller would type it."""
+    return option_spelling.get()(name, value)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import sys
 from typing import NoReturn
 
@@ -16,6 +17,12 @@ class Parser(argparse.ArgumentParser):
         if message.endswith("expected one argument"):
             message += " (join a value that starts with - to its option with =)"
         raise InputError(f"{message[:1].upper()}{message[1:]}; see {self.prog} --help.")
+
+
+def as_flag(name: str, value: object) -> str:
+    """A keyword of the Python API as it is typed on the command line."""
+    flag = "--" + {"priors": "prior", "include_data": "save-data"}.get(name, name)
+    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
@@ -68,6 +75,7 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     add("--steadiness", action="store_true", help="widen the prior, drop a row, flip an outcome")
     add("--sensitivity", action="store_true", help="does the prior decide each conclusion?")
     add("--checks", action="store_true", help="leave-one-out checks of the last method listed")
+    add("--groups", action="store_true", help="list each group by name, with its intercept")
 
     add = parser.add_argument_group("files to write").add_argument
     add("--table", metavar="FILE", help="estimates and odds ratios as .csv, .md or .tex")

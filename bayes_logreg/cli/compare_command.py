@@ -4,12 +4,14 @@ import json
 import os
 import shlex
 from argparse import Namespace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from bayes_logreg import progress
 from bayes_logreg.analysis.comparison import Comparison
 from bayes_logreg.cli.lesson import FORMULA, lesson
+from bayes_logreg.design.options import Options
 from bayes_logreg.display import as_text
 from bayes_logreg.errors import InputError, check_probability
 from bayes_logreg.estimators.methods import Sampling, check_methods
@@ -19,7 +21,6 @@ from bayes_logreg.reading.examples import study_hours
 from bayes_logreg.reporting import export
 from bayes_logreg.storage.saving import save
 
-MODEL_OPTIONS = ("event", "trials", "weights", "offset", "family", "missing", "encoding")
 SAMPLING_OPTIONS = ("sampler", "draws", "chains", "seed")
 
 
@@ -42,7 +43,7 @@ def _check_outputs(options: Namespace) -> None:
 
 
 def _build_model(options: Namespace) -> Model:
-    keywords = {name: getattr(options, name) for name in MODEL_OPTIONS}
+    keywords = {f.name: getattr(options, f.name) for f in fields(Options) if f.name in options}
     if options.data is None:
         return Model(FORMULA, study_hours(), priors=options.prior, **keywords)
     if options.formula is None:

@@ -11,13 +11,14 @@ from importlib import import_module
 from typing import NoReturn
 
 from bayes_logreg import progress
-from bayes_logreg.cli.arguments import parse
+from bayes_logreg.cli.arguments import as_flag, parse
 from bayes_logreg.display import harmless
-from bayes_logreg.errors import InputError
+from bayes_logreg.errors import InputError, option_spelling
 
 
 def run(arguments: list[str]) -> int:
     """0 for a result, 2 for a problem with the input, 130 for Ctrl-C."""
+    spelling = option_spelling.set(as_flag)
     try:
         options = parse(arguments)
         command = import_module(f"bayes_logreg.cli.{options.command}_command")
@@ -40,6 +41,8 @@ def run(arguments: list[str]) -> int:
         return 130
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        option_spelling.reset(spelling)
     return 0
 
 
