@@ -17,6 +17,7 @@ import numpy as np
 from formulaic import transforms
 
 from bayes_logreg.errors import InputError, listing
+from bayes_logreg.formula import splines
 from bayes_logreg.limits import MOST_BASIS_COLUMNS
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.reading.columns import Column, Labels, as_labels, level_key
@@ -41,16 +42,14 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.GtE: operator.ge,
 }
 ELEMENTWISE = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
-_natural_spline = partial(transforms.natural_cubic_spline, constraints="center")
-# These remember something of the training rows. The centring keeps a spline apart from the
-# intercept, and "extend" lets it predict beyond the training range.
+# These remember something of the training rows. Centring keeps a spline apart from the intercept.
 STATEFUL: dict[str, Callable[..., Any]] = {
     "center": transforms.center,
     "scale": transforms.scale,
     "poly": transforms.poly,
-    "bs": partial(transforms.basis_spline, extrapolation="extend"),
-    "cr": _natural_spline,
-    "ns": _natural_spline,
+    "bs": splines.b_spline,
+    "cr": splines.centred_spline,
+    "ns": splines.natural_spline,
     "cc": partial(transforms.cyclic_cubic_spline, constraints="center"),
 }
 REFERENCES = ("Treatment", "contr.treatment")
