@@ -18,16 +18,14 @@ from bayes_logreg.core.mode import require_proper_posterior
 from bayes_logreg.core.separation import Separation, analyse
 from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.from_arrays import from_arrays
-from bayes_logreg.design.from_table import ROLES, from_table, in_row_order
-from bayes_logreg.design.options import Options
+from bayes_logreg.design.from_table import from_table, in_row_order, open_table
+from bayes_logreg.design.options import ROLES, Options, PerRow, Tokens, read_tokens
 from bayes_logreg.design.stated_priors import PriorSpec
 from bayes_logreg.display import Block, Displayable, Heading
 from bayes_logreg.errors import InputError, Unavailable, check_probability
 from bayes_logreg.estimators.estimate import PointEstimate
 from bayes_logreg.estimators.gradient_descent import descend
 from bayes_logreg.estimators.methods import METHODS, Sampling, check_methods, estimate
-from bayes_logreg.formula.parsing import mentioned
-from bayes_logreg.reading.sources import read_table
 from bayes_logreg.results import wording
 from bayes_logreg.results.fit import Fit, named
 
@@ -38,14 +36,17 @@ class Model(Displayable):
     Args:
         formula: such as "low ~ age + C(race) + (1 | clinic)".
         data: a pandas or polars frame, or a file's path. It is never modified.
-        event: which of two outcome values is the event. 0/1, true/false and yes/no need none.
-        trials: the column of totals, when the outcome counts successes.
+        event: which outcome value is the event. 0/1, true/false and yes/no need none.
+        trials: the column of totals, or one total, for a count or a proportion of successes.
         weights: the column of frequency weights.
         offset: a column, or an expression such as "log(time)", added to the log odds.
         priors: one prior for every slope, or a dict by term, in which "*" means the other slopes.
-        family: "binary" or "multinomial".
+        family: "binary" (or "binomial") or "multinomial".
         missing: more cell values that mean missing; "" alone means that only empty cells do.
-        encoding: a text file's encoding, if it is guessed wrongly.
+        real: numbers, such as 999, that look like a code for a missing value and are not.
+        encoding: of a text, Stata or SPSS file, if it is guessed wrongly.
+        sheet: the name of a workbook's sheet.
+        decimal: "." or ",", for numbers such as 1,250 that can be read both ways.
 
     Raises:
         InputError: if any of these cannot be used. So does every method.
@@ -54,21 +55,33 @@ class Model(Displayable):
     def __init__(
         self,
         formula: str,
-        data: Any,
+        data: object,
         *,
         event: object = None,
-        trials: Any = None,
-        weights: Any = None,
-        offset: Any = None,
+        trials: PerRow = None,
+        weights: PerRow = None,
+        offset: PerRow = None,
         priors: PriorSpec = None,
         family: str = "binary",
-        missing: str | Sequence[object] | None = None,
+        missing: Tokens = None,
+        real: Tokens = None,
         encoding: str | None = None,
+        sheet: str | None = None,
+        decimal: str | None = None,
     ) -> None:
-        tokens = (
-            [] if missing is None else list(map(str, np.ravel(np.array(missing, dtype=object))))
+        options = Options(
+            event=event,
+            trials=trials,
+            weights=weights,
+            offset=offset,
+            priors=priors,
+            family=family,
+            missing=read_tokens(missing),
+            real=read_tokens(real),
+            encoding=encoding,
+            sheet=sheet,
+            decimal=decimal,
         )
-        options = Options(event, trials, weights, offset, priors, family, tokens, encoding)
         dataset = from_table(formula, data, options)
         source = repr(str(dataset.path)) if dataset.path else "data"
         self._hold(dataset, f"blr.Model({formula!r}, {source}{options.as_keywords()})")
@@ -86,9 +99,9 @@ class Model(Displayable):
         y: Any,
         *,
         event: object = None,
-        trials: Any = None,
-        weights: Any = None,
-        offset: Any = None,
+        trials: PerRow = None,
+        weights: PerRow = None,
+        offset: PerRow = None,
         priors: PriorSpec = None,
         family: str = "binary",
     ) -> "Model":
@@ -219,8 +232,10 @@ def compare_formulas(
     """
     if isinstance(formulas, str) or len(set(formulas)) < 2:
         raise InputError("Give a list of two or more different formulas to compare.")
-    names = [name for formula in formulas for name in mentioned(formula)]
-    table = read_table(data, names, keywords.get("encoding"))
+    reading: dict[str, Any] = {
+        name: keywords.get(name) for name in (*ROLES, "encoding", "sheet", "decimal")
+    }
+    table = open_table(formulas, data, Options(**reading))
     models = {formula: Model(formula, table, **keywords) for formula in formulas}
     uses = np.bincount(np.concatenate([np.asarray(m.data.positions) for m in models.values()]))
     common = np.flatnonzero(uses == len(models))

@@ -96,8 +96,13 @@ def test_rows_are_dropped_before_transforms_even_with_a_repeated_index():
         ("y x", "needs an outcome"),
         ("y ~ x +", "Cannot read"),
         ("y ~ 0", "no terms"),
-        ("y ~ x + offset(z)", "--offset"),
-        ("cbind(y, d) ~ x", "--trials"),
+        ("y ~ x:offset(z)", "a term of its own"),
+        ("y ~ C(g, Sum)", "unsupported"),
+        ("y ~ C(g, contr.sum)", "unsupported"),
+        ("y ~ C(g, Helmert())", "unsupported"),
+        ("y ~ bs(z, knots=[3, 60])", "knots must lie between"),
+        ("cbind(y, d, z) ~ x", r"cbind\(successes, failures\)"),
+        ("y / d ~ x", "trials="),
         ("y ~ poly(d, 2)", "distinct values"),
         ("y ~ poly(x, 10**9)", "at most 50"),
         ("y ~ bs(x, 10**9)", "at most 50"),
@@ -193,7 +198,9 @@ arguments = st.sampled_from(
 
 @settings(max_examples=400)
 @given(
-    st.sampled_from(["C", "I", "log", "poly", "bs", "cr", "cc", "scale", "center", "Treatment"]),
+    st.sampled_from(
+        ["C", "I", "log", "poly", "bs", "ns", "cr", "cc", "scale", "center", "Treatment"]
+    ),
     st.lists(arguments, max_size=3),
 )
 def test_any_arguments_raise_only_our_error(function, given):

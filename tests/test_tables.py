@@ -131,7 +131,7 @@ def test_familiar_outcomes_need_no_option(no, yes, csv):
 @pytest.mark.parametrize(("no", "yes"), [(1, 2), ("alive", "dead"), (-1, 1)])
 def test_other_outcomes_ask_for_the_event(no, yes, csv):
     path = csv(DATA.assign(y=np.where(DATA.y, yes, no)))
-    with pytest.raises(blr.InputError, match="--event"):
+    with pytest.raises(blr.InputError, match="event="):
         answer(path)
     assert answer(path, event=str(yes).upper()) == answer(path, event=yes) == answer(DATA)
     with pytest.raises(blr.InputError, match="no value 'other'"):
@@ -154,7 +154,7 @@ def test_missing_cells_drop_only_their_rows(column, token, csv):
 def test_none_is_a_level_and_na_depends_on_the_rest_of_the_file(csv):
     assert "g[T.c]" in answer(csv(DATA.replace("café", "None")))
     data = DATA.replace("café", "NA")
-    with pytest.raises(blr.InputError, match=r"'g', 'NA' could be a level.*--missing"):
+    with pytest.raises(blr.InputError, match=r"'g', 'NA' could be a level.*missing='NA'"):
         answer(csv(data))
     without = answer(DATA[DATA.g != "café"])
     assert blr.Model(FORMULA, csv(data), missing="").data.schema.rows.used == 40
@@ -209,9 +209,14 @@ def test_real_dates_are_refused():
         answer(DATA.assign(x=pd.date_range("2020", periods=40)))
 
 
-def test_thousands_separators_are_read_by_the_files_convention(csv):
+def test_thousands_separators_need_the_columns_own_evidence(csv):
     data = DATA.assign(x=1000 + 37 * np.arange(40))
-    assert answer(csv(data.assign(x=data.x.map("{:,}".format)))) == answer(data)
+    path = csv(data.assign(x=data.x.map("{:,}".format)))
+    with pytest.raises(blr.InputError, match=r"'x', '1,000' could be.*decimal='\.'"):
+        answer(path)
+    assert answer(path, decimal=".") == answer(data)
+    for settled in (data.assign(x=data.x - 100), data.assign(x=data.x + 0.5)):
+        assert answer(csv(settled.assign(x=settled.x.map("{:,}".format)))) == answer(settled)
     dotted = data.assign(x=data.x.map(lambda v: f"{v:,}".replace(",", ".")))
     with pytest.raises(blr.InputError, match="decimal or a number of thousands"):
         answer(csv(dotted.to_csv(index=False, sep=";", decimal=",")))

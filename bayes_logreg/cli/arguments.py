@@ -22,7 +22,9 @@ class Parser(argparse.ArgumentParser):
 def as_flag(name: str, value: object) -> str:
     """A keyword of the Python API as it is typed on the command line."""
     flag = "--" + {"priors": "prior", "include_data": "save-data"}.get(name, name)
-    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+    if value is None or value is True:
+        return flag
+    return f"{flag} {str(value)!r}" if name == "decimal" else f"{flag} {shlex.quote(str(value))}"
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
@@ -31,9 +33,11 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
         "--missing",
         metavar="TOKEN",
         action="append",
-        help="a missing value; '' means only empty cells",
+        help="a missing value, or COL=TOKEN for one column; '' means only empty cells",
     )
-    parser.add_argument("--encoding", help="of a text file, if it is guessed wrongly")
+    parser.add_argument("--encoding", help="of a text, Stata or SPSS file, if guessed wrongly")
+    parser.add_argument("--sheet", metavar="NAME", help="of a workbook")
+    parser.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
     parser.add_argument("--json", action="store_true", help="print strict JSON and nothing else")
 
 
@@ -50,10 +54,11 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("the data").add_argument
     add("--event", metavar="LEVEL", help="the outcome value that is the event")
-    add("--family", default="binary", choices=["binary", "multinomial"], type=str.lower)
-    add("--trials", metavar="COL", help="totals, when the outcome counts successes")
+    add("--family", default="binary", choices=["binary", "binomial", "multinomial"], type=str.lower)
+    add("--trials", metavar="COL|N", help="totals, for a count or a proportion of successes")
     add("--weights", metavar="COL", help="frequency weights")
     add("--offset", metavar="COL", help="added to the log odds")
+    add("--real", metavar="NUMBER", action="append", help="a value, such as 999, that is no code")
 
     add = parser.add_argument_group("the posterior").add_argument
     add(

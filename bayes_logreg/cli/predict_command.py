@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 
 from bayes_logreg import progress
 from bayes_logreg.analysis.comparison import json_ready
+from bayes_logreg.display import harmless
 from bayes_logreg.errors import InputError
 from bayes_logreg.files import check_destination, check_extension, replacing
 from bayes_logreg.reading.sources import read_table
@@ -38,11 +40,15 @@ def run(options: Namespace, arguments: list[str]) -> Iterable[str]:
         check_destination(options.output, inputs)
         check_extension(options.output, [".json"] if options.json else [".csv", ".txt"])
     fit = load(options.fit)
-    table = read_table(options.data, list(fit.schema.variables), options.encoding)
+    table = read_table(
+        options.data, list(fit.schema.variables), options.encoding, options.sheet, options.decimal
+    )
     if table.frame.empty:
         raise InputError("The table has no rows of data; check that the file is complete.")
     with progress.task("Predicting"):
         predictions = fit.predict(table, options.level, options.threshold, options.missing or ())
+    for note in table.notes:
+        print(f"note: {harmless(note)}", file=sys.stderr)
 
     pieces: Iterable[str]
     if options.json:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_logreg.design.dataset import Dataset, assemble
-from bayes_logreg.design.from_table import ROLES, from_table
-from bayes_logreg.design.options import Options
+from bayes_logreg.design.from_table import from_table
+from bayes_logreg.design.options import ROLES, Options
 from bayes_logreg.design.outcome import class_counts
 from bayes_logreg.design.variables import Variable
 from bayes_logreg.errors import InputError
@@ -56,6 +56,8 @@ def _clean_numbers(
         )[:, 1:]
     if not np.all(np.abs(ranges) <= LARGEST_VALUE):
         return None
+    if matrix.dtype == np.float32:  # new rows are read as the decimals typed, a rounding away
+        ranges[:2] += np.abs(ranges[:2]) * np.finfo(np.float32).eps * [[-1], [1]]
     return Dataset(
         *assemble(
             encoder=Encoder(f"`{name}` ~ ." if names else f"`{name}` ~ 1", names),

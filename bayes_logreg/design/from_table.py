@@ -1,39 +1,40 @@
 """From a formula and a table to a `Dataset`."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_logreg.design.dataset import Dataset, assemble
-from bayes_logreg.design.options import Options
+from bayes_logreg.design.options import ROLES, Options, PerRow
 from bayes_logreg.design.outcome import (
     Outcome,
-    check_counts,
+    are_proportions,
+    as_counts,
     class_counts,
     success_counts,
 )
 from bayes_logreg.design.schema import (
     numeric_values,
 )
+from bayes_logreg.design.totals import refuse_totals
 from bayes_logreg.design.variables import Variable
-from bayes_logreg.errors import InputError, listing
+from bayes_logreg.errors import InputError, listing, option
 from bayes_logreg.formula.encoder import Encoder, Locator, check_size
 from bayes_logreg.formula.expressions import Evaluator, Expression, Factor
-from bayes_logreg.formula.parsing import mentioned, parse_expression
+from bayes_logreg.formula.parsing import Formula, mentioned, parse_expression
 from bayes_logreg.numerics.blocks import Array, single_threaded_blas
 from bayes_logreg.numerics.scaling import standardise
 from bayes_logreg.reading.cells import CellReader
 from bayes_logreg.reading.columns import Column, Labels, as_labels, is_missing, level_key
+from bayes_logreg.reading.layout import blank_rows
 from bayes_logreg.reading.sources import read_table
-from bayes_logreg.reading.table import Table, name_key
-
-ROLES = ("trials", "weights", "offset")
+from bayes_logreg.reading.table import Code, Table
 
 
-def in_row_order(given: Any, table: Table) -> Array:
+def in_row_order(given: PerRow, table: Table) -> Array:
     """One value for each row: by index if a Series has the table's rows, else by position."""
     index = table.frame.index
     if isinstance(given, pd.Series) and given.index.is_unique and index.isin(given.index).all():
@@ -41,26 +42,66 @@ def in_row_order(given: Any, table: Table) -> Array:
     return np.asarray(given)
 
 
-def _roles(table: Table, options: Options) -> tuple[Table, dict[str, Expression]]:
-    """Trials, weights and offset as expressions. Any given as arrays become columns."""
+def open_table(formulas: Iterable[str], source: object, options: Options) -> Table:
+    """The table in which to look for the columns that these formulas and options name."""
+    wanted = [name for text in formulas for name in mentioned(text)]
+    for given in (getattr(options, role) for role in ROLES):
+        if isinstance(given, str) and mentioned(given):
+            wanted += [given, *mentioned(given)]
+    return read_table(source, wanted, options.encoding, options.sheet, options.decimal)
+
+
+def _sum(expressions: Sequence[Expression]) -> Expression:
+    return parse_expression(" + ".join(f"({expression.text})" for expression in expressions))
+
+
+def _roles(table: Table, formula: Formula, options: Options) -> tuple[Table, dict[str, Expression]]:
+    """Trials, weights and offset as expressions. Any given as numbers become columns."""
     roles = {}
     for role in ROLES:
         given = getattr(options, role)
+        if isinstance(given, str) and given not in table and re.fullmatch(r"-?\d+\.?\d*", given):
+            given = float(given)
         if isinstance(given, str):
-            is_column = name_key(given) in map(name_key, table.names)
-            roles[role] = Expression.column(given) if is_column else parse_expression(given)
+            roles[role] = Expression.column(given) if given in table else parse_expression(given)
         elif given is not None:
-            if np.shape(given) != (len(table.frame),):
-                raise InputError(f"Give {role} as a column's name, or as one number for each row.")
-            name = role if role not in table.names else f"{role} given"
-            values = in_row_order(given, table)
+            if np.shape(given) not in ((), (len(table.frame),)):
+                raise InputError(
+                    f"Give {role} as a column's name, one number, or one number for each row."
+                )
+            name = role if role not in table else f"{role} given"
+            values = in_row_order(given, table) if np.ndim(given) else given
             table = replace(table, frame=table.frame.assign(**{name: values}))
             roles[role] = Expression.column(name)
+    if formula.failures:
+        if "trials" in roles:
+            raise InputError(f"cbind() already gives the totals; leave out {option('trials')}.")
+        roles = {"trials": _sum([formula.outcome, formula.failures]), **roles}
+    if formula.offsets:
+        roles["offset"] = _sum([*formula.offsets, *filter(None, [roles.get("offset")])])
+    if "trials" in roles and (options.family != "binary" or options.event is not None):
+        raise InputError(
+            f"With trials the outcome counts successes, so {option('event')} and "
+            f"{option('family', 'multinomial')} do not apply; for one class to a row, give the "
+            f"counts as {option('weights')}."
+        )
     return table, roles
 
 
+def _counted_by(table: Table, roles: Mapping[str, Expression], options: Options) -> list[str]:
+    """How to find the trials and weights of other rows. A Series is known by its name."""
+    found = []
+    for role in ("trials", "weights"):
+        given = getattr(options, role)
+        if isinstance(given, pd.Series) and str(given.name) in table:
+            found.append(Expression.column(str(given.name)).text)
+        elif role in roles and all(name in table for name in roles[role].variables):
+            found.append(roles[role].text)
+    return found
+
+
 def _dot_columns(
-    text: str, table: Table, roles: Mapping[str, Expression], unnamed: bool
+    text: str, formula: Formula, table: Table, roles: Mapping[str, Expression], unnamed: bool
 ) -> list[str]:
     """What `.` stands for: every named column with no other job, spelled as in the formula."""
     spelled: dict[int, str] = {}
@@ -69,8 +110,7 @@ def _dot_columns(
             raise InputError(f"{other!r} and {name!r} are the same column; spell it one way.")
     if "." not in text:
         return []
-    formula = Encoder(text, ["any"]).formula
-    taken = [*formula.outcome.variables, *formula.groups]
+    taken = [*formula.outcome_variables, *formula.groups]
     taken += [name for expression in roles.values() for name in expression.variables]
     excluded = {table.position(name) for name in taken}
     return [
@@ -80,43 +120,92 @@ def _dot_columns(
     ]
 
 
+def _declared_factors(formula: Formula) -> set[str | None]:
+    return {factor.declared_factor for factor in formula.factors} | set(formula.groups)
+
+
 def _read_columns(
-    reader: CellReader, encoder: Encoder, roles: Mapping[str, Expression]
+    reader: CellReader, formula: Formula, roles: Mapping[str, Expression], options: Options
 ) -> dict[str, Column]:
-    formula = encoder.formula
     check_size(len(reader.table.frame), len(formula.terms))
     columns: dict[str, Column] = {}
-    for name in formula.outcome.variables:
+    for name in formula.outcome_variables:
         columns[name] = (
             reader.numbers(name) if "trials" in roles else reader.column(name, outcome=True)
         )
-    declared = {factor.declared_factor for factor in formula.factors} | set(formula.groups)
+    declared = _declared_factors(formula)
     for name in formula.variables:
         columns[name] = reader.column(name, as_factor=name in declared)
     for expression in roles.values():
         columns.update({name: reader.numbers(name) for name in expression.variables})
+    measured = [name for name in formula.variables if name not in declared]
+    measured += roles["offset"].variables if "offset" in roles else ()
+    measured += () if "trials" in roles else formula.outcome_variables
+    for name in [] if options.arrays else measured:
+        if not isinstance(column := columns[name], Labels):
+            reader.refuse_codes(name, column)
     return columns
 
 
-def _complete_rows(table: Table, columns: Mapping[str, Column]) -> tuple[Array, dict[str, int]]:
-    """The rows that have every column used, and how many others lack which."""
-    keep, dropped = np.ones(len(table.frame), dtype=bool), {}
+def _complete_rows(
+    table: Table, columns: Mapping[str, Column]
+) -> tuple[Array, dict[str, int], dict[str, int]]:
+    """The rows that have every column used, the others by reason, and each column's gaps."""
     gaps = {name: is_missing(column) for name, column in columns.items()}
-    unfilled = np.flatnonzero(np.logical_and.reduce(list(gaps.values())))
-    if len(unfilled) and table.lines is not None:  # a file's blank rows are not data
-        blank = table.frame.iloc[unfilled].apply(
-            lambda cells: cells.astype("str").str.strip() == ""
-        )
-        keep[unfilled[blank.all(axis="columns").to_numpy()]] = False
-    if not keep.any():
+    incomplete, is_data = np.logical_or.reduce(list(gaps.values())), np.ones(len(table.frame), bool)
+    if table.lines is not None:
+        is_data[blank_rows(table.frame, np.flatnonzero(incomplete))] = False
+    if not is_data.any():
         raise InputError("The table has no rows of data; check that the file is complete.")
+    missing = {}
     for name, gap in gaps.items():
         if gap.all():
             raise InputError(f"Column {name!r} has no values; fill it in or leave it out.")
-        if count := int(np.count_nonzero(gap & keep)):
-            dropped[f"missing {name}"] = count
-            keep &= ~gap
-    return np.flatnonzero(keep), dropped
+        if count := int(np.count_nonzero(gap & is_data)):
+            missing[name] = count
+    dropped = {f"missing {name}": count for name, count in missing.items()}
+    # Reasons must add up to the rows dropped, which they cannot if a row lacks two columns.
+    if (total := int(np.count_nonzero(incomplete & is_data))) < sum(missing.values()):
+        dropped = {"missing values": total}
+    return np.flatnonzero(~incomplete), dropped, missing
+
+
+def _vanished_levels(
+    formula: Formula, before: Mapping[str, Column], after: Mapping[str, Column]
+) -> list[str]:
+    """A note for each factor that lost a level with the rows that were dropped."""
+    notes, declared = [], _declared_factors(formula)
+    for name, column in before.items():
+        is_factor = isinstance(column, Labels) or name in declared
+        if is_factor and name not in formula.groups and len(after[name]) < len(column):
+            left = set(as_labels(after[name]).levels)
+            if lost := [repr(level) for level in as_labels(column).levels if level not in left]:
+                notes.append(f"In {name}, every row with {listing(lost)} was dropped.")
+    return notes
+
+
+def _variable(column: Column, trials: Array, labels: Mapping[Code, str]) -> Variable:
+    variable = Variable.of(column, trials)
+    position = (
+        {level_key(level): i for i, level in enumerate(variable.levels or ())} if labels else {}
+    )
+    keys = {level_key(code): level_key(label) for code, label in labels.items()}
+    return replace(variable, codes={c: position[key] for c, key in keys.items() if key in position})
+
+
+def _groups(formula: Formula, columns: Mapping[str, Column], trials: Array) -> dict[str, Labels]:
+    groups = {name: as_labels(columns[name]) for name in formula.groups}
+    for name, labels in groups.items():
+        if len(labels.levels) < 2:
+            raise InputError(
+                f"Every row has the same {name!r}, so there are no groups; drop (1 | {name})."
+            )
+        if np.bincount(labels.codes, trials).max() <= 1:
+            raise InputError(
+                f"Each {name!r} has a single yes-or-no outcome, which cannot show how much the "
+                f"groups differ; drop (1 | {name})."
+            )
+    return groups
 
 
 def _take(columns: Mapping[str, Column], rows: Array) -> dict[str, Column]:
@@ -165,36 +254,45 @@ def _counts(
     given: Mapping[str, Array],
     options: Options,
     where: Locator,
-) -> tuple[Outcome, Array]:
-    value = evaluate(outcome)
+) -> tuple[Outcome, Array, list[str]]:
+    """The outcome, (classes, rows) of counts, and notes on how it was read."""
+    name, value, notes = outcome.label, evaluate(outcome), []
     column = value.labels if isinstance(value, Factor) else numeric_values(outcome, evaluate, where)
     if "trials" in given and not isinstance(column, Labels):
-        described, counts = success_counts(outcome.label, column, given["trials"], where)
+        described, counts = success_counts(name, column, given["trials"], where)
+        if are_proportions(column):
+            notes.append(f"{name} was read as a proportion of the trials.")
     else:
-        described, counts = class_counts(outcome.label, column, options.family, options.event)
-    return described, counts * given["weights"] if "weights" in given else counts
+        described, counts = class_counts(name, column, options.family, options.event)
+        if options.event is not None and len(levels := as_labels(column).levels) > 2:
+            rest = listing(repr(level) for level in levels if level != described.event)
+            notes.append(f"{rest} all count as no event.")
+    return described, counts * given["weights"] if "weights" in given else counts, notes
 
 
 @single_threaded_blas
-def from_table(text: str, source: Any, options: Options) -> Dataset:
+def from_table(text: str, source: object, options: Options) -> Dataset:
     """Read, clean and encode the rows that a formula needs."""
-    extras = [value for role in ROLES if isinstance(value := getattr(options, role), str)]
-    table = read_table(source, [*mentioned(text), *extras], options.encoding)
-    table, roles = _roles(table, options)
-    encoder = Encoder(text, _dot_columns(text, table, roles, unnamed=options.arrays))
-    formula, reader = encoder.formula, CellReader(table, options.missing)
-    columns = _read_columns(reader, encoder, roles)
+    source_table = open_table([text], source, options)
+    outline = Encoder(text, ["any"]).formula  # all but what `.` stands for
+    table, roles = _roles(source_table, outline, options)
+    encoder = Encoder(text, _dot_columns(text, outline, table, roles, unnamed=options.arrays))
+    formula, reader = encoder.formula, CellReader(table, options.missing, options.real)
+    all_rows = _read_columns(reader, formula, roles, options)
+    notes = reader.notes()
     if any(options.missing) and not reader.found_missing:
-        reader.notes.append(
-            f"No cell in use is {listing(map(repr, filter(None, options.missing)))}."
-        )
+        notes.append(f"No cell in use is {listing(map(repr, filter(None, options.missing)))}.")
     by_code = {
         level_key(code): label for code, label in table.labels(formula.outcome.variables[0]).items()
     }
-    if options.event is not None and isinstance(columns[formula.outcome.variables[0]], Labels):
+    if options.event is not None and isinstance(all_rows[formula.outcome.variables[0]], Labels):
         options = replace(options, event=by_code.get(level_key(options.event), options.event))
-    rows, dropped = _complete_rows(table, columns)
-    columns = _take(columns, rows)
+    rows, dropped, missing = _complete_rows(source_table, all_rows)
+    if sum(missing.values()) > sum(dropped.values()):
+        notes.append(
+            f"Missing by column: {listing((f'{n:,} {c}' for c, n in missing.items()), 20)}."
+        )
+    columns = _take(all_rows, rows)
 
     def where(row: int) -> str:
         return table.where(rows[row])
@@ -206,8 +304,13 @@ def from_table(text: str, source: Any, options: Options) -> Dataset:
         )
         if role != "offset":
             whole = not options.arrays or role == "trials"
-            check_counts(f"The {role} column {expression.label!r}", given[role], where, whole)
-            if role == "trials":
+            name = f"The {role} column {expression.label!r}"
+            given[role] = as_counts(name, given[role], where, whole)
+            if role == "trials" and len(rows):
+                if formula.failures:  # or proportions would pass, as one trial each
+                    for part in (formula.outcome, formula.failures):
+                        values = numeric_values(part, Evaluator(columns), where)
+                        as_counts(f"In cbind(), {part.label!r}", values, where)
                 _counts(formula.outcome, Evaluator(columns), given, options, where)
             if not given[role].all():
                 kept = np.flatnonzero(given[role])
@@ -218,10 +321,13 @@ def from_table(text: str, source: Any, options: Options) -> Dataset:
         reasons = listing(f"{count:,} with {reason}" for reason, count in dropped.items())
         raise InputError(f"No row is left to fit ({reasons}); check those columns.")
 
-    outcome, counts = _counts(
+    outcome, counts, outcome_notes = _counts(
         formula.outcome, Evaluator(columns, {}, np.ones(len(rows))), given, options, where
     )
     trials = counts.sum(axis=0)
+    if given.keys() - {"offset"} and not options.arrays:
+        refuse_totals(table, rows, counts, columns)
+    notes += [*_vanished_levels(formula, all_rows, columns), *outcome_notes]
     _refuse_identifiers(encoder, columns, counted=trials.max() > 1)
     design = encoder.train(columns, trials, where)
     design, scaling = standardise(
@@ -229,12 +335,6 @@ def from_table(text: str, source: Any, options: Options) -> Dataset:
     )
     needed = [*formula.variables, *(roles["offset"].variables if "offset" in roles else ())]
     columns = {name: columns[name] for name in needed}
-    groups = {name: as_labels(columns[name]) for name in formula.groups}
-    for name, labels in groups.items():
-        if len(labels.levels) < 2:
-            raise InputError(
-                f"Every row has the same {name!r}, so there are no groups; drop (1 | {name})."
-            )
     problem, schema = assemble(
         encoder=encoder,
         aliases=_aliases(encoder),
@@ -243,24 +343,26 @@ def from_table(text: str, source: Any, options: Options) -> Dataset:
         outcome=outcome,
         counts=counts,
         offset=given.get("offset"),
-        variables={name: Variable.of(column, trials) for name, column in columns.items()},
-        groups=groups,
+        variables={
+            name: _variable(column, trials, table.labels(name)) for name, column in columns.items()
+        },
+        groups=_groups(formula, columns, trials),
         options=options,
     )
-    notes = [*table.notes, *reader.notes, *schema.rows.notes]
     binomials = float(np.sum(given.get("weights", len(rows)))) if "trials" in given else None
     schema = replace(
         schema,
-        rows=replace(schema.rows, dropped=dropped, notes=notes, binomials=binomials),
-        offset=_offset_text(roles.get("offset")),
+        rows=replace(
+            schema.rows,
+            dropped=dropped,
+            notes=[*notes, *schema.rows.notes],
+            binomials=binomials,
+            missing=missing,
+            counted_by=_counted_by(source_table, roles, options),
+        ),
+        offset=roles["offset"].text if "offset" in roles else None,
     )
     from_file = table.path is not None or table.lines is not None
     return Dataset(
         problem, schema, rows, None if from_file else table.frame.index[rows], table.path, columns
     )
-
-
-def _offset_text(offset: Expression | None) -> str | None:
-    if offset is None:
-        return None
-    return f"`{offset.label}`" if offset.label in offset.variables else offset.label

@@ -16,6 +16,7 @@ class Variable:
     lowest: float = np.nan
     highest: float = np.nan
     typical: float = np.nan  # the mean, or the lower of two values
+    codes: dict[str, int] = field(default_factory=dict)  # Stata's or SPSS's, with each one's level
 
     @classmethod
     def of(cls, column: Column, trials: Array) -> "Variable":
@@ -37,3 +38,5 @@ class RowsUsed:
     dropped: dict[str, int] = field(default_factory=dict)  # by reason
     notes: list[str] = field(default_factory=list)
     binomials: float | None = None  # how many counts out of a number of trials there are
+    missing: dict[str, int] = field(default_factory=dict)  # cells by column; rows may overlap
+    counted_by: list[str] = field(default_factory=list)  # the trials and weights, as expressions

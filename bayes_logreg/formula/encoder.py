@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_logreg.errors import InputError, listing
+from bayes_logreg.errors import InputError, listing, option
 from bayes_logreg.formula.expressions import Evaluator, Factor
 from bayes_logreg.formula.parsing import Formula, Term, parse_formula
 from bayes_logreg.limits import LARGEST_VALUE, MOST_DESIGN_CELLS, MOST_TERMS
@@ -39,7 +39,7 @@ def check_size(rows: int, terms: int) -> None:
     if rows * terms > MOST_DESIGN_CELLS:
         raise InputError(
             f"{rows:,} rows x {terms:,} terms is over the limit of {MOST_DESIGN_CELLS:,} cells; "
-            "use fewer terms, or count identical rows with --weights."
+            f"use fewer terms, or count identical rows with {option('weights')}."
         )
 
 

@@ -53,7 +53,8 @@ STATEFUL: dict[str, Callable[..., Any]] = {
     "cc": partial(transforms.cyclic_cubic_spline, constraints="center"),
 }
 REFERENCES = ("Treatment", "contr.treatment")
-FUNCTIONS = ("I", "C", *ELEMENTWISE, *STATEFUL)
+FACTORS = ("C", "factor")
+FUNCTIONS = ("I", *FACTORS, *ELEMENTWISE, *STATEFUL)
 MOST_NODES = 300
 MOST_REPEATED_ROWS = 5_000_000
 
@@ -65,9 +66,17 @@ def _function_name(call: ast.Call) -> str:
 def _check_call(call: ast.Call) -> None:
     name = _function_name(call)
     if name == "offset":
-        raise InputError("Give an offset as --offset, not in the formula.")
-    if name in ("factor", "as.factor"):
-        raise InputError(f"Write C(...) for {name}(...).")
+        raise InputError("offset() must be a term of its own; add it with +.")
+    codings = [*call.args[1:], *(k.value for k in call.keywords if k.arg == "contrasts")]
+    if name in FACTORS and any(
+        isinstance(coding, ast.Name)
+        or (isinstance(coding, ast.Call) and _function_name(coding) not in REFERENCES)
+        for coding in codings
+    ):
+        raise InputError(
+            "Codings such as Sum, Helmert or Poly are unsupported: each level is compared with a "
+            "reference. Write C(g), or C(g, ref='b') with the level in quotes."
+        )
     if name not in (*FUNCTIONS, *REFERENCES):
         raise InputError(
             f"A formula cannot call {name[:40]}(); it may use {listing(FUNCTIONS, 20)}, and a name "
@@ -129,10 +138,15 @@ class Expression:
         return cls(tree, ast.unparse(tree), tuple(dict.fromkeys(variables)))
 
     @property
+    def text(self) -> str:
+        """What `parse_expression` reads back."""
+        return f"`{self.label}`" if self.label in self.variables else self.label
+
+    @property
     def declared_factor(self) -> str | None:
         """The column, if this is C(column, ...)."""
         tree = self.tree
-        if isinstance(tree, ast.Call) and _function_name(tree) == "C" and tree.args:
+        if isinstance(tree, ast.Call) and _function_name(tree) in FACTORS and tree.args:
             return self.variables[0] if isinstance(tree.args[0], ast.Name) else None
         return None
 
@@ -237,7 +251,7 @@ class Evaluator:
         options = {str(keyword.arg): self._value(keyword.value) for keyword in call.keywords}
         if name in REFERENCES:
             return _reference(*arguments, **options)
-        if name == "C":
+        if name in FACTORS:
             return self._factor(ast.unparse(call.args[0]), *arguments, **options)
         if name in STATEFUL:
             return self._transform(call, self._numeric(arguments[0], True), arguments[1:], options)

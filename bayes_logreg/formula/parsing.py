@@ -14,7 +14,7 @@ from typing import Any
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
-from bayes_logreg.errors import InputError
+from bayes_logreg.errors import InputError, option
 from bayes_logreg.formula.expressions import Expression
 from bayes_logreg.limits import (
     DEEPEST_NESTING,
@@ -32,7 +32,7 @@ TOKEN = re.compile(
     re.VERBOSE,
 )
 NOT_NAMES = {".", "in", "True", "False", "None"}
-GROUP = re.compile(r"(?<![\w)])\(\s*1\s*\|\s*(?:C\(\s*(v\d+)\s*\)|(v\d+))\s*\)")
+GROUP = re.compile(r"(?<![\w)])\(\s*1\s*\|\s*(?:(?:C|factor)\(\s*(v\d+)\s*\)|(v\d+))\s*\)")
 OTHER_GROUP = re.compile(r"(?<![\w(])\((?:[^()|<>=]|\([^()<>=]*\))*\|")
 EXAMPLE = "write it like 'outcome ~ age + C(group)', with unusual names in `backticks`"
 
@@ -47,6 +47,13 @@ class Formula:
     terms: tuple[Term, ...]
     intercept: bool
     groups: tuple[str, ...]
+    failures: Expression | None = None  # of cbind(successes, failures)
+    offsets: tuple[Expression, ...] = ()
+
+    @property
+    def outcome_variables(self) -> list[str]:
+        """The columns left of the ~."""
+        return [*self.outcome.variables, *(self.failures.variables if self.failures else ())]
 
     @property
     def factors(self) -> list[Expression]:
@@ -68,6 +75,8 @@ def _with_aliases(text: str) -> tuple[str, dict[str, str]]:
     aliases: dict[str, str] = {}
 
     def replace(match: re.Match[str]) -> str:
+        if match["use"] and match["word"] == "as.factor":
+            return f"factor{match['use']}"
         word = None if match["use"] or match["word"] in NOT_NAMES else match["word"]
         name = match["quoted"] or match["ticked"] or word
         return f" {aliases.setdefault(name, f'v{len(aliases)}')} " if name else match[0]
@@ -87,14 +96,25 @@ def mentioned(text: str) -> list[str]:
     return list(_with_aliases(text)[1].values())
 
 
-def _expression(aliased: str, names: dict[str, str]) -> Expression:
+def _tree(aliased: str, names: dict[str, str]) -> ast.expr:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(aliased.strip(), mode="eval").body
+            return ast.parse(aliased.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         shown = re.sub(r"\bv\d+\b", lambda match: names.get(match[0], match[0]), aliased)
         raise InputError(f"Cannot read {' '.join(shown.split())[:80]!r}; {EXAMPLE}.") from error
-    return Expression.checked(tree, names)
+
+
+def _expression(aliased: str, names: dict[str, str]) -> Expression:
+    return Expression.checked(_tree(aliased, names), names)
+
+
+def _arguments(function: str, aliased: str, names: dict[str, str]) -> list[Expression]:
+    """The arguments, if the text is one call of this function."""
+    match _tree(aliased, names):
+        case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]) if name == function:
+            return [Expression.checked(argument, names) for argument in arguments]
+    return []
 
 
 def parse_expression(text: str) -> Expression:
@@ -160,9 +180,15 @@ def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
     left, tilde, right = aliased.partition("~")
     if not (tilde and left.strip() and right.strip()):
         raise InputError(f"The formula needs an outcome, a ~ and predictors; {EXAMPLE}.")
-    if re.search(r"cbind|\|", left) or re.fullmatch(r"\s*v\d+\s*[+/]\s*v\d+\s*", left):
-        raise InputError("Put one column left of the ~; for counts, give their totals as --trials.")
-    outcome = _expression(left, names)
+    counts = _arguments("cbind", left, names)
+    if ("cbind" in left and len(counts) != 2) or re.fullmatch(
+        r"\s*v\d+\s*[+/]\s*v\d+\s*|.*\|.*", left
+    ):
+        raise InputError(
+            "Put one column left of the ~; for counts, write cbind(successes, failures) or give "
+            f"their totals as {option('trials')}."
+        )
+    outcome, failures = counts or (_expression(left, names), None)
 
     right = GROUP.sub(lambda match: f" group_{match[1] or match[2]} ", right)
     if OTHER_GROUP.search(right):
@@ -175,7 +201,7 @@ def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
         names[alias_of.setdefault(name, f"v{len(names)}")] = name
     expanded = _expand(right, [alias_of[name] for name in dot], names)
 
-    terms, groups = [], []
+    terms, groups, offsets = [], [], []
     parsed: dict[str, Expression] = {}
     for factors in sorted(expanded, key=len):
         if (
@@ -186,11 +212,15 @@ def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
             groups.append(names[factors[0][6:]])
         elif any("group_v" in factor for factor in factors):
             raise InputError("A group intercept cannot be part of another term; add it with +.")
+        elif len(factors) == 1 and len(found := _arguments("offset", factors[0], names)) == 1:
+            offsets += found
         elif factors := [factor for factor in factors if factor != "1"]:
             for factor in set(factors) - set(parsed):
                 parsed[factor] = _expression(factor, names)
             terms.append(tuple(parsed[factor] for factor in factors))
-    formula = Formula(outcome, tuple(terms), ["1"] in expanded, tuple(groups))
+    formula = Formula(
+        outcome, tuple(terms), ["1"] in expanded, tuple(groups), failures, tuple(offsets)
+    )
     _check_terms(formula)
     return formula
 
@@ -206,7 +236,7 @@ def _check_terms(formula: Formula) -> None:
             f"A formula may have {MOST_TERMS:,} terms, of up to {MOST_FACTORS_IN_TERM} factors "
             "each; use fewer."
         )
-    for expression in (formula.outcome, *formula.factors):
+    for expression in (formula.outcome, *formula.factors, *formula.offsets):
         if not expression.variables:
             raise InputError(f"{expression.label} names no column; {EXAMPLE}.")
     if both := set(formula.outcome.variables) & set(formula.variables):

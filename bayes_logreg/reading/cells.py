@@ -3,27 +3,31 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.errors import InputError, listing
+from bayes_logreg.errors import InputError, listing, option, plural
 from bayes_logreg.limits import LARGEST_VALUE
 from bayes_logreg.numerics.blocks import Array
-from bayes_logreg.reading.columns import Column, Labels, level_key, level_order
+from bayes_logreg.reading.columns import Column, Labels, level_key, level_order, number_label
 from bayes_logreg.reading.labelled import with_labels
+from bayes_logreg.reading.missing_codes import labelled_code, unlabelled_code
 from bayes_logreg.reading.numerals import (
+    as_typed,
+    could_be_lists,
     could_be_thousands,
     plain_numbers,
     read_numbers,
     sample_of_text,
 )
-from bayes_logreg.reading.table import Table
+from bayes_logreg.reading.table import Table, name_key
 
 USUAL_MISSING = ("na", "n/a", "nan", "null", ".", "#n/a", "<na>")
+SPREADSHEET_ERRORS = ("#null!", "#div/0!", "#value!", "#ref!", "#name?", "#num!")
 MONTH = (
     r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
     r"|oct(ober)?|nov(ember)?|dec(ember)?)\.?"
@@ -33,31 +37,69 @@ DATE = (
     rf"|\d{{1,2}}(st|nd|rd|th)?[-/. ]*{MONTH}([-/, ]*\d{{2,4}})?|([a-z]+,? )?{MONTH}[-/ ]*\d.*"
     r"|(19|20)\d\d[-/](0[1-9]|1[0-2])|\d{1,2}/(19|20)\d\d|\d{4} ?[년年].*\d ?[일日월月])([ t,:].*)?"
     r"|([02-9]|[012]\d):[0-5]\d(:\d\d)?( ?[ap]m)?"  # not 1:16, which is a titre
+    r"|(-?\d+ days?,? \+?)?\d+:[0-5]\d:[0-5]\d(\.\d+)?"
 )
 DECORATED_NUMBER = r"[^\w]{0,2}\d[\d.,]*\s?\D{0,6}"
+BEYOND_LIMIT = r"[<>≤≥]=? ?[-+]?[.,]?\d[\d.,]*"
+RAISED = r"[-+]?\d[\d.,x ]*[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+"  # a power, or a footnote's mark
+TRUTHS = {"1": "true", "0": "false"}
+
+
+def _meant_as_numbers(text: pd.Series, frequency: Array, numeric: Array) -> bool:
+    """Whether a column with some text in it is still a measurement, as 4.8 and <0.05 are."""
+    others = text[(frequency > 0) & ~numeric]
+    return bool(
+        2 * frequency[numeric].sum() >= frequency.sum()
+        or numeric.sum() > min(10, len(others) + 1)
+        or (numeric.any() and others.str.fullmatch(BEYOND_LIMIT).any())
+        or others.str.fullmatch(RAISED).all()
+    )
 
 
 @dataclass
 class CellReader:
-    """Reads the columns of one table. `missing` are the user's own tokens for a missing cell."""
+    """Reads the columns of one table.
+
+    `missing` are the user's own tokens for a missing cell, and `real` the numbers that only look
+    like one. Either may be for one column, as in 'age=99'.
+    """
 
     table: Table
     missing: Sequence[str] = ()
-    notes: list[str] = field(default_factory=list)
+    real: Sequence[str] = ()
     found_missing: bool = False  # whether any cell matched one of the user's tokens
+    merged: list[str] = field(default_factory=list)  # notes on spellings read as one level
+    decimal_commas: list[str] = field(default_factory=list)  # the columns that had them
 
     @cached_property
     def _usual(self) -> tuple[str, ...]:
         return () if "" in self.missing else USUAL_MISSING
 
-    @cached_property
-    def _stated(self) -> list[str]:
-        return [token.strip().lower() for token in self.missing if token.strip()]
+    def _tokens(self, given: Sequence[str], name: str) -> list[str]:
+        """Those that apply to a column."""
+        tokens = []
+        for token in given:
+            column, _, value = token.partition("=")
+            if not (column and value and column in self.table):
+                tokens.append(token)
+            elif name_key(column) == name_key(name):
+                tokens.append(value)
+        return [token.strip().lower() for token in tokens if token.strip()]
 
-    @cached_property
-    def _stated_numbers(self) -> Array:
-        tokens = pd.Series(self._stated, dtype="str").str.replace(",", ".")
-        return pd.to_numeric(tokens, errors="coerce").dropna().to_numpy(float)
+    def _values(self, given: Sequence[str], name: str) -> list[float]:
+        """The numbers among a column's tokens, and the codes of its labels among them."""
+        if not (tokens := self._tokens(given, name)):
+            return []
+        labels = self.table.labels(name).items()
+        codes = [str(code) for code, label in labels if label.strip().lower() in tokens]
+        text = pd.Series([*tokens, *codes], dtype="str").str.replace(",", ".")
+        return pd.to_numeric(text, errors="coerce").dropna().astype(float).tolist()
+
+    def notes(self) -> list[str]:
+        """What was done to the table, and to the columns read so far."""
+        commas = listing(dict.fromkeys(self.decimal_commas))
+        marks = [f"The decimal mark is a comma in {commas}."] * bool(commas)
+        return list(dict.fromkeys([*self.table.notes, *self.merged, *marks]))
 
     def _cells(self, name: str) -> pd.Series:
         """A column, with Stata's or SPSS's labels put in where they apply."""
@@ -65,14 +107,13 @@ class CellReader:
         return with_labels(self._without_stated_codes(name), labels) if labels else cells
 
     def _without_stated_codes(self, name: str) -> pd.Series:
-        cells, labels = self.table[name], self.table.labels(name)
-        codes = [code for code, label in labels.items() if label.strip().lower() in self._stated]
-        stated = cells.isin([*codes, *self._stated_numbers])
+        cells = self.table[name]
+        stated = cells.isin(self._values(self.missing, name))
         self.found_missing |= stated.any()
         return cells.mask(stated)
 
     def _checked(self, name: str, numbers: Array) -> Array:
-        if self._stated and (stated := np.isin(numbers, self._stated_numbers)).any():
+        if self.missing and (stated := np.isin(numbers, self._values(self.missing, name))).any():
             numbers, self.found_missing = np.where(stated, np.nan, numbers), True
         if (extreme := np.abs(numbers) > LARGEST_VALUE).any():
             row = int(extreme.argmax())
@@ -82,18 +123,49 @@ class CellReader:
             )
         return numbers
 
+    def refuse_codes(
+        self, name: str, numbers: Array, trained_on: tuple[float, float] | None = None
+    ) -> None:
+        """Stop at a number that seems to stand for a missing value.
+
+        In new rows only a label shows that, on a number outside the range `trained_on`.
+        """
+        if real := self._values(self.real, name):
+            numbers = np.where(np.isin(numbers, real), np.nan, numbers)
+        labels = self.table.labels(name)
+        if trained_on:
+            lowest, highest = trained_on
+            labels = {
+                code: label
+                for code, label in labels.items()
+                if not (isinstance(code, str) or lowest <= code <= highest)
+            }
+        code = labelled_code(np.append(numbers, trained_on or []), labels) if labels else None
+        if code is None and not trained_on:
+            code = unlabelled_code(numbers)
+        if code is not None:
+            shown, count = number_label(code), int(np.sum(numbers == code))
+            label = f", labelled {labels[code]!r}," if code in labels else ""
+            or_real = f", or {option('real', shown)} if it is a real value" * (not trained_on)
+            raise InputError(
+                f"Column {name!r} has {shown}{label} in {plural(count, 'row')}, which looks like "
+                f"a code for a missing value; give {option('missing', shown)} if it is one "
+                f"({option('missing', f'{name}={shown}')} for this column alone){or_real}."
+            )
+
     def _refuse_dates(self, name: str, example: object) -> InputError:
         return InputError(
-            f"Column {name!r} holds dates or times, such as {str(example)!r}; turn them into "
-            f"numbers (days since a start, say), or write C({name}) to make each one a level."
+            f"Column {name!r} holds dates, times or durations, such as {str(example)!r}; "
+            f"turn them into numbers (days since a start, say), or write C({name}) to make each "
+            "one a level."
         )
 
     def _already_numbers(self, name: str, cells: pd.Series) -> Array | None:
         """The column as floats, if that needs no cell-by-cell look."""
         if cells.dtype.kind in "iufb":
-            return self._checked(name, np.array(cells.to_numpy(float, na_value=np.nan)))
+            return self._checked(name, as_typed(cells))
         numbers = plain_numbers(cells) if cells.dtype == "str" else None
-        if numbers is None or could_be_thousands(cells):
+        if numbers is None or could_be_thousands(cells, self.table):
             return None
         return self._checked(name, numbers)
 
@@ -107,23 +179,24 @@ class CellReader:
         text = text.str.strip(" \t\r\n\x00\xa0\u3000\u200b").reset_index(drop=True)
         return np.where(codes < 0, len(text) - 1, codes.astype(int)), text
 
-    def _is_stated(self, text: pd.Series) -> Array:
-        stated = text.str.lower().isin(self._stated).to_numpy()
-        if len(self._stated_numbers):
-            stated = (
-                stated | pd.to_numeric(text, errors="coerce").isin(self._stated_numbers).to_numpy()
-            )
+    def _is_stated(self, name: str, text: pd.Series) -> Array:
+        """Which cells are missing beyond doubt: empty, an error's value, or declared so."""
+        lower = text.str.lower()
+        stated = lower.isin(self._tokens(self.missing, name)).to_numpy()
+        if numbers := self._values(self.missing, name):
+            stated = stated | pd.to_numeric(text, errors="coerce").isin(numbers).to_numpy()
         self.found_missing |= stated.any()
-        return stated | (text == "").to_numpy()
+        return stated | lower.isin(["", *(SPREADSHEET_ERRORS if self._usual else ())]).to_numpy()
 
     def _is_usual(self, text: pd.Series) -> Array:
         return text.str.lower().isin(self._usual).to_numpy()
 
-    def _numbers_of(self, name: str, text: pd.Series) -> Array:
+    def _numbers_of(self, name: str, text: pd.Series, absent: Array) -> tuple[Array, bool]:
+        """As `read_numbers`. Missing cells say nothing about the decimal mark."""
         lower = text.str.lower()
-        if lower.isin(["true", "false", "", *self._stated, *self._usual]).all():
-            return lower.map({"true": 1.0, "false": 0.0}).to_numpy(float)
-        return read_numbers(text, name, self.table)
+        if lower[~absent].isin(["true", "false"]).all():
+            return lower.map({"true": 1.0, "false": 0.0}).to_numpy(float), False
+        return read_numbers(text.mask(absent, ""), name, self.table)
 
     def _stray(
         self, name: str, codes: Array, text: pd.Series, stray: Array, levels: bool = False
@@ -132,7 +205,7 @@ class CellReader:
         cell = text[codes[row]]
         return InputError(
             f"Column {name!r} should hold numbers, but {self.table.where(row)} has {cell[:60]!r}; "
-            "correct the cell, or declare it missing with --missing"
+            f"correct the cell, or declare it missing with {option('missing')}"
             + f", or write C({name}) if the values are levels" * levels
             + "."
         )
@@ -145,10 +218,12 @@ class CellReader:
         if (numbers := self._already_numbers(name, cells)) is not None:
             return numbers
         codes, text = self._distinct(cells)
-        numbers, absent = self._numbers_of(name, text), self._is_stated(text) | self._is_usual(text)
+        absent = self._is_stated(name, text) | self._is_usual(text)
+        numbers, commas = self._numbers_of(name, text, absent)
         if (stray := np.isnan(numbers) & ~absent)[codes].any():
             raise self._stray(name, codes, text, stray)
-        return self._checked(name, np.where(absent, np.nan, numbers)[codes])
+        self.decimal_commas += [name] * commas
+        return self._checked(name, numbers[codes])
 
     def column(self, name: str, *, as_factor: bool = False, outcome: bool = False) -> Column:
         """A column of either kind. `as_factor` means the user has said that it holds levels."""
@@ -175,21 +250,26 @@ class CellReader:
             return quick
 
         codes, text = self._distinct(cells)
-        absent, usual = self._is_stated(text), self._is_usual(text)
+        absent, usual = self._is_stated(name, text), self._is_usual(text)
         frequency = np.bincount(codes, minlength=len(text)) * ~(absent | usual)
         categorical = cells.dtype == "category"
-        if not categorical:
-            numbers = self._numbers_of(name, text)
-            numeric, stray = (
-                (frequency > 0) & ~np.isnan(numbers),
-                (frequency > 0) & np.isnan(numbers),
+        lists = could_be_lists(text, self.table)
+        if lists and not (as_factor or outcome) and text[frequency > 0].str.match(r"\d").all():
+            raise InputError(
+                f"In column {name!r}, {text[text.str.contains(',')].iloc[0]!r} could be a list of "
+                f"answers or a decimal; write C({name}) for answers, or give "
+                f"{option('decimal', ',')} for decimals."
             )
+        if not (categorical or (lists and (as_factor or outcome))):
+            numbers, commas = self._numbers_of(name, text, absent | usual)
+            numeric = (frequency > 0) & ~np.isnan(numbers)
+            stray = (frequency > 0) & ~numeric
             if not stray.any() and not lose_labels(
                 numbers[numeric], text[numeric].str.isalpha().any()
             ):
-                return self._checked(name, np.where(absent | usual, np.nan, numbers)[codes])
-            mostly_numbers = 2 * frequency[numeric].sum() >= frequency.sum() or numeric.sum() > 10
-            if stray.any() and mostly_numbers and not as_factor:
+                self.decimal_commas += [name] * commas
+                return self._checked(name, numbers[codes])
+            if stray.any() and not as_factor and _meant_as_numbers(text, frequency, numeric):
                 raise self._stray(name, codes, text, stray, levels=not outcome)
             if not (as_factor or outcome):
                 self._refuse_disguised(name, codes, text, frequency)
@@ -217,7 +297,9 @@ class CellReader:
         text_columns = [j for j, kind in enumerate(frame.dtypes) if kind == "str"]
         for j, sample in zip(text_columns, sample_of_text(self.table), strict=True):
             rest = sample.str.lower()
-            rest = rest[~rest.isin(["", *self._usual, *self._stated])]
+            rest = rest[
+                ~rest.isin(["", *self._usual, *self._tokens(self.missing, self.table.names[j])])
+            ]
             if (
                 len(rest)
                 and rest.str.fullmatch(r"[-+]?[.,]?\d[-+e\d.,]*|true|false|yes|no|y|n").all()
@@ -229,7 +311,8 @@ class CellReader:
         if token.lower() not in self._tokens_beside_numbers:
             raise InputError(
                 f"In column {name!r}, {token!r} could be a level or a missing value; give "
-                f"--missing {token} if it is missing, or --missing '' if it is a level."
+                f"{option('missing', token)} if it is missing, or {option('missing', '')} if it "
+                "is a level."
             )
 
     def _levels(
@@ -255,18 +338,23 @@ class CellReader:
                         f"In column {name!r}, {variants} differ only by case and may be one level "
                         "or several; spell them the same, or give them distinct names."
                     )
-                self.notes.append(f"In {name}, {variants} were read as one level.")
+                self.merged.append(f"In {name}, {variants} were read as one level.")
         levels = list(chosen.values()) if keep_order else sorted(chosen.values(), key=level_order)
         position = {level_key(level): i for i, level in enumerate(levels)}
         new_codes = np.where(present, [position.get(key, -1) for key in keys], -1)
         return Labels(new_codes[codes], tuple(levels))
 
-    def known_levels(self, name: str, levels: Sequence[str]) -> Labels:
-        """New rows of a column that had these levels. Any others are added after them."""
+    def known_levels(self, name: str, levels: Sequence[str], coded: Mapping[str, int]) -> Labels:
+        """New rows of a column that had these levels and codes. Other levels are added after."""
         codes, text = self._distinct(self._cells(name))
         position = {level_key(level): i for i, level in enumerate(levels)}
+        truths = {code: position[word] for code, word in TRUTHS.items() if word in position}
+        # A label may itself be a numeral, so codes are tried only if the cells are not all levels.
+        if any(level_key(cell) in coded.keys() - position for cell in text.tolist()):
+            position |= coded
+        position = truths | position
         found, new_codes = list(levels), []
-        absent, usual = self._is_stated(text), self._is_usual(text)
+        absent, usual = self._is_stated(name, text), self._is_usual(text)
         for i, cell in enumerate(text.tolist()):
             key = level_key(cell)
             if key not in position and not (absent[i] or usual[i]):

@@ -1,175 +1,186 @@
-"""Find the table in a CSV file or a sheet: its separator, its header, and where it ends."""
+"""Split delimited text into cells."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from bayes_logreg.errors import InputError, plural
-from bayes_logreg.reading.table import Table, name_key
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.reading.layout import (
+    EDGE_ROWS,
+    blank_rows,
+    data_rows,
+    header_position,
+    names_found,
+)
+from bayes_logreg.reading.table import Table
 
 DELIMITERS = "\t;|,"  # a tie goes to the earlier, because commas also occur in numbers
-NOTE = re.compile(r"\s*((sources?|notes?)\s*:|[*#\u2020] |```)", re.IGNORECASE)
 HEAD_ROWS = 200
 HEAD_CHARACTERS = 2**20
-
-type Row = tuple[int, list[str]]  # the line number and the cells
-
-
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    for cells in reader:
-        yield line, cells
-        line = reader.line_num + 1
+QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 
 
-def _filled(cells: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+def _head(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+    """A look at the first rows: the line on which each ends, and its cells."""
+    source = io.StringIO(text[:HEAD_CHARACTERS])
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
+    return [(reader.line_num, cells) for cells in islice(reader, HEAD_ROWS)]
 
 
-def names_found(cells: Sequence[str], wanted: Collection[str]) -> int:
-    """How many of the wanted column names a row holds."""
-    return len({name_key(cell) for cell in cells} & {name_key(name) for name in wanted})
-
-
-def _choose_delimiter(head: str, wanted: Collection[str]) -> str:
+def _choose_delimiter(text: str, wanted: Collection[str]) -> str:
     """The separator that shows the wanted names and gives most rows the same number of cells."""
 
     def score(delimiter: str) -> tuple[int, int]:
         try:
-            rows = [cells for _, cells in islice(_rows(head, delimiter), HEAD_ROWS)]
+            rows = [cells for _, cells in _head(text, delimiter)]
         except csv.Error:
             return 0, 0
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-        found = max((names_found(cells, wanted) for cells in rows[:50]), default=0)
+        found = max((names_found(cells, wanted) for cells in rows[:EDGE_ROWS]), default=0)
         return found, max(widths.values(), default=0)
 
-    first_line = head.lstrip().partition("\n")[0].strip()
+    first_line = text[:HEAD_CHARACTERS].lstrip().partition("\n")[0].strip()
     if len(wanted) == 1 and names_found([first_line], wanted):
         return "\t"  # one column, in which a comma is a decimal mark
     scores = {delimiter: score(delimiter) for delimiter in DELIMITERS}
     best = max(scores, key=scores.__getitem__)
-    if not scores[best][1] and score(" ") > scores[best] and score(" ")[0] > scores[best][0]:
+    if not scores[best][1] and score(" ")[0] > scores[best][0]:
         return " "
     return best
 
 
-def header_position(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
-    """The first well-filled row with most of the wanted names. Titles above it are skipped."""
-    filled = [_filled(cells) for cells in rows]
-    fullest = max(filled, default=0)
-    if not fullest:
-        raise InputError("The table is empty; it needs a header row and rows of data.")
-    found = [names_found(cells, wanted) for cells in rows[:50]]
-    return max(
-        range(len(found)),
-        key=lambda i: (found[i] if found[i] > 1 or 2 * filled[i] > fullest else -1, -i),
-    )
+def _without_padding(text: str, delimiter: str) -> str:
+    """Remove the spaces that would hide an opening quote, or count as separators."""
+    if delimiter == " ":
+        return re.sub(rf"(?m)({QUOTED})|^ +| +$|( ) +", r"\1\2", text)
+    if '"' in text and ' "' in text:
+        return re.sub(rf"(?m)(?:^|(?<=[{delimiter}])) *({QUOTED})", r"\1", text)
+    return text
 
 
-def _without_notes(body: list[Row], width: int) -> list[Row]:
-    """Cut off lines of prose below the data: after a blank row, or plainly not a row."""
-    end = len(body)
-    for i in reversed(range(len(body))):
-        cells = body[i][1]
-        if not _filled(cells):
-            continue
-        if (len(cells) >= width and _filled(cells[1:])) or re.fullmatch(r"[-+.,\d\s]*", cells[0]):
-            break
-        after_gap = i > 0 and not _filled(body[i - 1][1])
-        if NOTE.match(cells[0]) or (" " in cells[0].strip() and (after_gap or len(cells) == 1)):
-            end = i
-    while 0 < end < len(body) and not _filled(body[end - 1][1]):
-        end -= 1
-    return body[:end]
+def _swallows_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    """Whether a record spans these lines through a stray quote, not a line break in a cell."""
+    try:
+        list(csv.reader((f"{line.rstrip()}\n" for line in lines), delimiter=delimiter, strict=True))
+    except csv.Error:
+        return True
+    first, *later = (line for line in lines if line.strip())
+    prose = f"{delimiter} " not in first and all(f"{delimiter} " in line for line in later)
+    counts = {line.count(delimiter) for line in (first, *later)}
+    return width > 1 and counts == {width - 1} and not prose
 
 
-def assemble(header: list[str], body: list[Row], path: Path | None, delimiter: str = "") -> Table:
-    """Make a table of text cells, without blank lines or notes below the data."""
-    if len(header) > 1:
-        body = [
-            row for row in _without_notes(body, len(header)) if len(row[1]) > 1 or _filled(row[1])
-        ]
-    while body and not body[-1][1]:  # in a single column, other blank lines are missing values
-        body.pop()
-    # R's write.table numbers the rows in a column that has no name.
-    if (
-        delimiter != ","
-        and body
-        and all(len(c) == len(header) + 1 and c[0].isdigit() and c[-1] for _, c in body)
-    ):
-        header = ["", *header]
-    width, named = len(header), max(i for i, name in enumerate(header) if name.strip()) + 1
-    for line, cells in body:
-        if len(cells) != width:
-            if _filled(cells[width:]) or (len(cells) < named and _filled(cells)):
-                raise InputError(
-                    f"Line {line} has {plural(len(cells), 'cell')} but the header has {width}; "
-                    "give every row one cell per column, and quote any that contain the separator."
-                )
-            cells[:] = [*cells, *[""] * width][:width]
-    frame = pd.DataFrame([cells for _, cells in body], columns=header, dtype="str")
-    return Table(frame, path, np.array([line for line, _ in body], dtype=int), delimiter)
-
-
-def _refuse_swallowed_rows(body: list[Row], width: int, delimiter: str) -> None:
-    """A stray quotation mark turns the rows after it into one cell."""
-    for line, cells in body:
-        if "\n" in (text := delimiter.join(cells)):
-            later = [part.count(delimiter) for part in text.split("\n")[1:] if part.strip()]
-            if later and min(later) >= max(width - 1, 1):
-                raise InputError(
-                    f"A quotation mark on line {line} swallows the rows below; remove it."
-                )
-
-
-def _regular_body(text: str, header: Row, delimiter: str) -> pd.DataFrame | None:
-    """Parse a large file with Arrow, if it is one row to a line with nothing unusual."""
+def _cells(text: str, delimiter: str, width: int, first_line: int) -> tuple[pd.DataFrame, Array]:
+    """Every row, cut or padded to `width` and indexed by line, and how many cells each had."""
     from pyarrow import csv as arrow_csv
 
-    line, names = header
-    if len(names) < 2 or delimiter == " " or f'{delimiter} "' in text[:HEAD_CHARACTERS]:
-        return None
-    text = text.rstrip("\r\n")
-    keys = [str(i) for i in range(len(names))]
-    try:
-        parsed = arrow_csv.read_csv(
-            pa.py_buffer(text.encode()),
-            arrow_csv.ReadOptions(skip_rows=line, column_names=keys),
-            arrow_csv.ParseOptions(delimiter=delimiter),
+    def read(rows: Iterable[str], cells: int) -> pd.DataFrame:
+        def set_aside(row: arrow_csv.InvalidRow) -> str:
+            ragged.setdefault(row.actual_columns, {})[row.number - 1] = row.text
+            return "skip"
+
+        content, keys = "\n".join([*rows, ""]).encode(), list(map(str, range(cells)))
+        return arrow_csv.read_csv(
+            pa.py_buffer(content),
+            # Threads would lose the numbers of the rows set aside.
+            arrow_csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**24),
+            arrow_csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
+        ).to_pandas()
+
+    ragged: dict[int, dict[int, str]] = {}  # by number of cells, then position
+    frame = read([text], width)
+    widths = np.full(len(frame) + sum(map(len, ragged.values())), width)
+    if ragged:
+        frame.index = np.delete(np.arange(len(widths)), [i for at in ragged.values() for i in at])
+        parts = [frame]
+        for cells, rows in list(ragged.items()):
+            part, positions = read(rows.values(), cells), np.array(list(rows))
+            if len(part) < len(rows):  # the last has a quote that never closes
+                raise csv.Error("a quotation mark is never closed")
+            widths[positions] = cells
+            widths[positions[blank_rows(part.iloc[:, width:])]] = min(cells, width)
+            parts.append(part.iloc[:, :width].set_axis(positions))
+        frame = pd.concat(parts).sort_index().fillna("")
+
+    starts = np.arange(len(frame))
+    if text.count("\n") >= len(frame) or "\n\n" in text or text.startswith("\n"):
+        lines = text.split("\n")
+        breaks = sum(cells.str.count("\n").to_numpy() for _, cells in frame.items()) + 0 * starts
+        for rows in ragged.values():
+            breaks[list(rows)] = [row.count("\n") for row in rows.values()]
+        starts += breaks.cumsum() - breaks
+        for start, extra in zip(starts[breaks > 0], breaks[breaks > 0], strict=True):
+            if _swallows_rows(lines[start : start + extra + 1], delimiter, width):
+                raise InputError(
+                    f"A quotation mark on line {first_line + start} swallows the rows below; "
+                    "remove it."
+                )
+        widths[[i for i in blank_rows(frame) if not lines[starts[i]]]] = 1
+    return frame.set_axis(first_line + starts), widths
+
+
+def _has_row_names(text: str, header_line: str, rows: list[list[str]], delimiter: str) -> bool:
+    """R's write.table starts each row with its name, and gives that column no header."""
+    names = [cells[0] for cells in rows]
+    quoted = header_line.startswith('"') and text.startswith('"')
+    numbered = delimiter != "," and all(map(str.isdigit, names))
+    return (quoted or numbered) and len(set(names)) == len(rows) and any(c[-1] for c in rows)
+
+
+def _parse(text: str, wanted: Collection[str]) -> Table:
+    delimiter = _choose_delimiter(text, wanted)
+    text = _without_padding(text, delimiter).rstrip("\n")
+    top = _head(text, delimiter)
+    position = header_position([cells for _, cells in top], wanted)
+    line, header = top[position]
+    header_line, _, text = text.split("\n", line - 1)[-1].partition("\n")
+    if not text:
+        return Table(pd.DataFrame(columns=header, dtype="str"), lines=np.zeros(0, dtype=int))
+    rows = [cells for _, cells in top[position + 1 :] if len(cells) > 1]
+    if {len(cells) for cells in rows} == {len(header) + 1} and _has_row_names(
+        text, header_line, rows, delimiter
+    ):
+        header = ["", *header]
+
+    width = len(header)
+    body, widths = _cells(text, delimiter, width, line + 1)
+    kept, notes = data_rows(body.set_axis(header, axis="columns"), widths, wanted)
+    body, widths = body.iloc[kept], widths[kept]
+    named = max((j + 1 for j, name in enumerate(header) if name.strip()), default=0)
+    empty = blank_rows(body, np.flatnonzero(widths < width))
+    if len(wrong := np.setdiff1d(np.flatnonzero((widths < named) | (widths > width)), empty)):
+        raise InputError(
+            f"Line {body.index[wrong[0]]} has {plural(widths[wrong[0]], 'cell')} but the header "
+            f"has {width}; give every row one cell per column, and quote any that contain the "
+            "separator."
         )
-    except pa.ArrowInvalid:
-        return None
-    if parsed.num_rows != text.count("\n") + 1 - line:
-        return None
-    return parsed.to_pandas().set_axis(names, axis="columns")
+    if len(empty):  # a row of bare separators stays, as a row of missing values
+        body = body.drop(body.index[empty[widths[empty] == 1]])
+    frame = body.set_axis(header, axis="columns").reset_index(drop=True)
+    return Table(frame, lines=body.index.to_numpy(), delimiter=delimiter, notes=notes)
 
 
-def parse(text: str, wanted: Collection[str], path: Path | None) -> Table:
+def parse(text: str, wanted: Collection[str]) -> Table:
     """Read delimited text. `wanted` names columns that the header should have."""
-    head = text[:HEAD_CHARACTERS]
-    delimiter = _choose_delimiter(head, wanted)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     try:
-        top = list(islice(_rows(head, delimiter), HEAD_ROWS))
-        position = header_position([cells for _, cells in top], wanted)
-        line, header = top[position]
-        frame = _regular_body(text, top[position], delimiter) if text != head else None
-        if frame is not None:
-            return Table(frame, path, line + 1 + np.arange(len(frame)), delimiter)
-        body = list(islice(_rows(text, delimiter), position + 1, None))
-    except csv.Error as error:
+        return _parse(text.removeprefix("\ufeff"), wanted)
+    except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(
             f"The file is not a table ({error}); check its quotation marks."
         ) from error
-    if '"' in text:
-        _refuse_swallowed_rows(body, len(header), delimiter)
-    return assemble(header, body, path, delimiter)

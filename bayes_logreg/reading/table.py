@@ -5,12 +5,13 @@ import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from bayes_logreg.errors import InputError, unknown
 from bayes_logreg.numerics.blocks import Array
+
+type Code = float | str
 
 
 def spelling_key(text: str) -> str:
@@ -33,7 +34,10 @@ class Table:
     lines: Array | None = None  # each row's line in the file
     delimiter: str = ""
     notes: list[str] = field(default_factory=list)
-    value_labels: dict[str, dict[Any, str]] = field(default_factory=dict)  # by column, then code
+    value_labels: dict[str, dict[Code, str]] = field(default_factory=dict)  # by column
+    decimal: str | None = None  # the decimal mark, if the user has named it
+    typed: frozenset[int] = frozenset()  # columns whose decimal points we wrote, from a sheet
+    doubt: str = ""  # why a name may have been misread
 
     @cached_property
     def names(self) -> list[str]:
@@ -57,12 +61,17 @@ class Table:
         for other in self.names:
             if other.startswith(name) and not re.match(r"[\w.]", other[len(name) :]):
                 raise InputError(f"There is no column {name!r}; write `{other}` in backticks.")
-        raise unknown("column", name, filter(None, self.names))
+        raise InputError(
+            f"{unknown('column', name, filter(None, self.names))} {self.doubt}".strip()
+        )
+
+    def __contains__(self, name: str) -> bool:
+        return name_key(name) in self._positions
 
     def __getitem__(self, name: str) -> pd.Series:
         return self.frame[self.frame.columns[self.position(name)]]
 
-    def labels(self, name: str) -> dict[Any, str]:
+    def labels(self, name: str) -> dict[Code, str]:
         """A Stata or SPSS column's labels, by code."""
         return (
             self.value_labels.get(self.names[self.position(name)], {}) if self.value_labels else {}
