@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from importlib import import_module
+from types import ModuleType
+from typing import Any, ClassVar
 
 WIDTH = 80
 
@@ -135,11 +137,21 @@ def as_html(blocks: Iterable[Block]) -> str:
 
 
 class Displayable:
-    """A result that reads well when printed and in Jupyter."""
+    """A result that reads well when printed and in Jupyter.
+
+    A result holds numbers and verdict codes, and names the module of `reporting` that words
+    them. That module is imported on first use: it is the package's only import that points up.
+    """
+
+    worded_by: ClassVar[str]
+
+    @property
+    def _words(self) -> ModuleType:
+        return import_module(f"bayes_logreg.reporting.{self.worded_by}")
 
     def blocks(self) -> list[Block]:
         """The result as headings, sentences and tables."""
-        raise NotImplementedError
+        return self._words.blocks(self)
 
     def __repr__(self) -> str:
         return as_text(self.blocks())

@@ -157,10 +157,16 @@ class Model(Displayable):
         return SeparationVerdict(self._separation, self.data.schema)
 
     def compare(
-        self, methods: str | Iterable[str] = METHODS, *, level: float = 0.95, **sampling: Any
+        self,
+        methods: str | Iterable[str] = METHODS,
+        *,
+        level: float = 0.95,
+        groups: bool = False,
+        **sampling: Any,
     ) -> Comparison:
         """Fit several methods. One that cannot be applied is listed with the reason.
 
+        With `groups`, it lists each group by name when printed and in `to_dict()`.
         Other keywords, here and below, are the sampling options of `fit`.
         """
         check_probability("level", level)
@@ -172,7 +178,7 @@ class Model(Displayable):
                 unavailable[method] = str(reason)
         if not fits:
             raise Unavailable(next(iter(unavailable.values())))
-        return Comparison(self.data, self.separation(), fits, unavailable, level)
+        return Comparison(self.data, self.separation(), fits, unavailable, level, groups)
 
     def _widened_posteriors(self, sampling: Sampling) -> dict[float, Fit]:
         posterior = self._fit("posterior", sampling)
@@ -199,7 +205,7 @@ class Model(Displayable):
         return Checks(fit, held_out(fit, Sampling(**sampling)))
 
     def descend(
-        self, *, per_row: bool = False, rate: float = 0.05, epochs: int = 2000
+        self, *, per_row: bool = False, rate: float | None = None, epochs: int = 2000
     ) -> pd.DataFrame:
         """The path of gradient descent from zero: the coefficients after epochs 0 to `epochs`."""
         path = descend(self.data.problem, rate=rate, epochs=epochs, per_row=per_row)

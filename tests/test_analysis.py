@@ -76,7 +76,7 @@ def test_sensitivity_verdicts():
 
 def test_the_prior_decides_for_the_seven_students(students):
     result = students.sensitivity()
-    assert "includes zero at x1/4" in result.conclusions.sentence["hours"]
+    assert "the prior decides its size" in result.conclusions.sentence["hours"]
     theirs = az.psense_summary(students.fit().idata, round_to=6)
     assert result.power_scaling.to_numpy() == pytest.approx(
         theirs[["prior", "likelihood"]].to_numpy(), abs=1e-4
@@ -117,10 +117,10 @@ def test_point_fit_scores_equal_scikit_learn_on_refits():
         for i in data.index
     ]
     checks = blr.Model("y ~ x", data).check("mle")
-    expected = [
-        f(data.y, held) for f in (metrics.log_loss, metrics.brier_score_loss, metrics.roc_auc_score)
-    ]
-    assert checks.scores[["log_loss", "brier", "auc"]].tolist() == pytest.approx(expected)
+    expected = [f(data.y, held) for f in (metrics.log_loss, metrics.brier_score_loss)]
+    assert checks.scores[["log_loss", "brier"]].tolist() == pytest.approx(expected)
+    # One slope, whose sign no pair can change, ranks as x does.
+    assert checks.scores.auc == pytest.approx(metrics.roc_auc_score(data.y, data.x))
     assert np.average(
         checks.calibration.observed, weights=checks.calibration["count"]
     ) == pytest.approx(data.y.mean())
@@ -133,9 +133,7 @@ def test_grouped_counts_score_like_their_single_rows():
         blr.Model("y ~ g", data).check("map"),
         blr.Model("y ~ g", counted, trials="n").check("map"),
     )
-    assert grouped.scores.drop("auc").to_numpy() == pytest.approx(
-        single.scores.drop("auc").to_numpy()
-    )
+    assert grouped.scores.to_numpy() == pytest.approx(single.scores.to_numpy())
 
 
 def test_the_predictive_check_notices_overdispersion():

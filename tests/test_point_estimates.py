@@ -275,7 +275,7 @@ def test_grouped_counts_with_an_offset_equal_statsmodels():
 
 def test_overdispersion_points_to_group_intercepts():
     model = blr.Model("incidence ~ C(period)", public("lme4", "cbpp"), trials="size")
-    assert "(1 | clinic)" in model.compare("mle").overdispersion_sentences()[0]
+    assert "(1 | clinic)" in model.compare("mle").to_dict()["notes"][-1]
 
 
 @pytest.mark.parametrize("method", POINT_METHODS)

@@ -2,41 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.analysis.comparison import json_ready
+from bayes_logreg.analysis.comparison import FALSE_ALARMS
 from bayes_logreg.analysis.leave_one_out import HeldOut
-from bayes_logreg.core.likelihood import probabilities
-from bayes_logreg.core.simulate import draw_counts
-from bayes_logreg.display import Block, Displayable, Grid, Heading, number
-from bayes_logreg.errors import plural
+from bayes_logreg.analysis.predictive import p_values
+from bayes_logreg.analysis.ranking import area_under_curve, calibration_bands
+from bayes_logreg.core.problem import Problem
+from bayes_logreg.display import Displayable
 from bayes_logreg.estimators.estimate import PosteriorEstimate
-from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.numerics.blocks import Array
-from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.results.fit import Fit
-from bayes_logreg.sampling.chains import LARGEST_PARETO_K
 
-REPLICATED_ROWS = 5000
-REPLICATIONS = 500
-
-
-def area_under_curve(score: Array, positive: Array, weight: Array) -> float:
-    """The chance that a positive outscores a negative, ties counting half."""
-    rank = np.unique(score, return_inverse=True)[1]
-    positives, negatives = (np.bincount(rank, weight * which) for which in (positive, ~positive))
-    pairs = positives.sum() * negatives.sum()
-    return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else np.nan
-
-
-def _bins(score: Array, weight: Array) -> Array:
-    """Up to ten bands of about equal weight, with about 15 or more in each."""
-    count = int(np.clip(weight.sum() // 15, 2, 10))
-    edges = np.quantile(score, np.arange(1, count) / count, weights=weight, method="inverted_cdf")
-    return np.unique(np.searchsorted(edges, score), return_inverse=True)[1]
+CLEAR_ERRORS = 2
+CLEAR_ELPD = 4  # the standard error of a smaller difference is unreliable (Sivula et al. 2020)
 
 
 def weighted_total(values: Array, weight: Array, scale: float) -> tuple[float, float]:
@@ -51,8 +33,20 @@ def weighted_total(values: Array, weight: Array, scale: float) -> tuple[float, f
 class Checks(Displayable):
     """Made by `Model.check`. See `scores`, `calibration`, `pointwise` and `predictive`."""
 
+    worded_by = "checks"
     fit: Fit
     held_out: HeldOut
+
+    @property
+    def _problem(self) -> Problem:
+        return self.fit.require_data("A check").problem
+
+    @cached_property
+    def _baseline_losses(self) -> Array:
+        """By the rate among the other observations, kept off zero by half a count a class."""
+        seen, totals = self.held_out.observations, np.array(self.fit.schema.rows.class_totals)
+        one = np.minimum(seen.count, 1)
+        return -np.log((totals[seen.seen] - one / 2) / (totals.sum() - one + one * len(totals) / 2))
 
     @cached_property
     def scores(self) -> pd.Series:
@@ -64,12 +58,8 @@ class Checks(Displayable):
             (held.chances[k] - (seen.seen == k)) ** 2 for k in self.fit.schema.outcome.shown_classes
         )
         areas = [
-            area_under_curve(held.chances[k], seen.seen == k, seen.count)
-            for k in self.fit.schema.outcome.shown_classes
+            area_under_curve(self._problem, held, k) for k in self.fit.schema.outcome.shown_classes
         ]
-        # The rate among the other observations, kept off zero by half a count for each class.
-        one = np.minimum(seen.count, 1)
-        rate = (totals[seen.seen] - one / 2) / (totals.sum() - one + one * len(totals) / 2)
         return pd.Series(
             {
                 "elpd_loo": elpd,
@@ -77,7 +67,7 @@ class Checks(Displayable):
                 "log_loss": -elpd / totals.sum(),
                 "brier": np.average(errors, weights=seen.count),
                 "auc": np.mean(areas),
-                "baseline_log_loss": np.average(-np.log(rate), weights=seen.count),
+                "baseline_log_loss": np.average(self._baseline_losses, weights=seen.count),
             }
         )
 
@@ -101,7 +91,7 @@ class Checks(Displayable):
         """Held-out predicted risk against the observed rate, in bands of risk."""
         seen, parts = self.held_out.observations, []
         for k in self.fit.schema.outcome.shown_classes:
-            band = _bins(self.held_out.chances[k], seen.count)
+            band = calibration_bands(self._problem, self.held_out, k)
             size = np.bincount(band, seen.count)
             part = {
                 "class": self.fit.schema.outcome.classes[k],
@@ -114,121 +104,46 @@ class Checks(Displayable):
 
     @cached_property
     def predictive(self) -> pd.Series | None:
-        """Posterior predictive p-values: how often replicated data misfit more than the real."""
-        posterior = self.fit.estimate
-        if not isinstance(posterior, PosteriorEstimate):
+        """p-values for ways in which the posterior could misfit, adjusted for their number."""
+        posterior, data = self.fit.estimate, self.fit.require_data("A check")
+        # Fractional weights are not counts that can be simulated.
+        if not isinstance(posterior, PosteriorEstimate) or (data.problem.counts % 1).any():
             return None
-        problem = self.fit.require_data("A check").problem
-        if (problem.counts % 1).any():  # fractional weights are not counts that can be simulated
-            return None
-        problem = problem.take(spread_out_rows(problem.rows, REPLICATED_ROWS))
-        points = posterior.points[spread_out_rows(len(posterior.points), REPLICATIONS)]
-        expected = problem.trials * probabilities(problem.linear_predictor(points))
-        replicated = draw_counts(problem, points, np.random.default_rng(posterior.seed))
-        band = _bins(expected[:, -1].mean(axis=0) / problem.trials, problem.trials)
-        poolings = {
-            "overall rate": np.ones((problem.rows, 1)),
-            "bands of risk": np.eye(band.max() + 1)[band],
-        }
+        return p_values(data, posterior)
 
-        def p_value(observed: Array, replicated: Array, expected: Array) -> float:
-            real, fake = (
-                ((counts - expected) ** 2 / np.maximum(expected, 1e-12)).sum(axis=(1, 2))
-                for counts in (observed, replicated)
-            )
-            return float(np.mean(fake > real) + np.mean(fake == real) / 2)
+    @property
+    def misfits(self) -> list[str]:
+        """The entries of `predictive` that reject the model."""
+        found = {} if self.predictive is None else self.predictive
+        return [name for name, p in found.items() if p < FALSE_ALARMS]
 
-        found = {
-            name: p_value(problem.counts @ pool, replicated @ pool, expected @ pool)
-            for name, pool in poolings.items()
-        }
-        # With weights too, a row is several binomials, which cannot be told apart here.
-        if self.fit.schema.rows.binomials == self.fit.schema.rows.used:
-            found["spread of counts"] = p_value(problem.counts, replicated, expected)
-        return pd.Series(found, name="p_value")
+    @cached_property
+    def gain(self) -> tuple[float, float]:
+        """The elpd gained over the overall rate alone, and its standard error."""
+        held, total = self.held_out, sum(self.fit.schema.rows.class_totals)
+        return weighted_total(self._baseline_losses - held.losses, held.observations.count, total)
+
+    @property
+    def verdict(self) -> Literal["better", "worse", "unclear"]:
+        """How the model predicts against the overall rate alone."""
+        gain, se = self.gain
+        if abs(gain) < np.fmax(CLEAR_ERRORS * se, CLEAR_ELPD):
+            return "unclear"
+        return "better" if gain > 0 else "worse"
 
     @property
     def conclusion(self) -> str:
         """Whether the predictors help, in one sentence."""
-        loss, baseline = self.scores["log_loss"], self.scores["baseline_log_loss"]
-        verdict = (
-            "better"
-            if loss < baseline - 0.005
-            else "worse"
-            if loss > baseline + 0.005
-            else "no better"
-        )
-        return (
-            f"On held-out observations the model predicts {verdict} than the overall rate alone "
-            f"(log loss {number(loss, 3)} against {number(baseline, 3)})."
-        )
+        return self._words.conclusion(self)
 
     @property
     def predictive_sentences(self) -> list[str]:
         """The posterior predictive check in words; none for a point fit."""
-        if self.predictive is None:
-            return []
-        values = ", ".join(f"{name} p = {p:.2f}" for name, p in self.predictive.items())
-        if self.predictive.min() < 0.025:
-            return [
-                f"Data simulated from the posterior differ from the real data ({values}), "
-                "so the model misses something."
-            ]
-        return [f"Data simulated from the posterior resemble the real data ({values})."]
-
-    def _method_sentence(self) -> str:
-        held = self.held_out
-        refits = f"{plural(held.refitted.sum(), 'exact refit')}"
-        if isinstance(self.fit.estimate, PosteriorEstimate):
-            said = f"By PSIS-LOO, with {refits} for a Pareto k above {LARGEST_PARETO_K}."
-            if left := np.count_nonzero((held.pareto_k > LARGEST_PARETO_K) & ~held.refitted):
-                said += (
-                    f" {left} more had a high k and were not refitted, so the scores may flatter."
-                )
-        else:
-            said = (
-                f"By {refits}{'' if held.refitted.all() else ', and one Newton step for the rest'}."
-            )
-        if len(held.observations) < held.total:
-            said += (
-                f" Scored on {len(held.observations):,} of {held.total:,} observations, "
-                "spread over the table."
-            )
-        return said
-
-    def blocks(self) -> list[Block]:
-        """The checks as headings, sentences and tables."""
-        scores = self.scores
-        figures = [number(scores[name], 3) for name in ("log_loss", "brier", "auc")]
-        elpd = f"{number(scores['elpd_loo'])} (SE {number(scores['elpd_se'], 2)})"
-        bands = [
-            [
-                row["class"],
-                f"{row['count']:,.0f}",
-                f"{row['predicted']:.3f}",
-                f"{row['observed']:.3f}",
-            ]
-            for _, row in self.calibration.iterrows()
-        ]
-        return [
-            Heading(f"Leave-one-out checks ({TITLES[self.fit.method]})"),
-            self._method_sentence(),
-            Grid(["elpd", "log loss", "Brier", "AUC"], [[elpd, *figures]], labels=0),
-            "Calibration, in bands of held-out risk:",
-            Grid(["class", "observations", "predicted", "observed"], bands),
-            self.conclusion,
-            *self.predictive_sentences,
-        ]
+        return self._words.predictive_sentences(self)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json --checks` adds."""
-        predictive = None if self.predictive is None else self.predictive.to_dict()
-        tables = {
-            "scores": self.scores.to_dict(),
-            "calibration": self.calibration,
-            "predictive": predictive,
-        }
-        return json_ready({"method": self.fit.method, **tables, "conclusion": self.conclusion})
+        return self._words.to_dict(self)
 
 
 def rank_checks(checks: dict[str, Checks]) -> pd.DataFrame:

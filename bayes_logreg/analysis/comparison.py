@@ -1,6 +1,5 @@
 """Every method side by side."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,39 +9,23 @@ import pandas as pd
 from scipy import special
 
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, probabilities
-from bayes_logreg.core.separation import Separation
+from bayes_logreg.core.separation import Separation, aliased_directions
 from bayes_logreg.core.starting import gentle_fit
 from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.schema import Schema
-from bayes_logreg.display import Block, Displayable, Grid, Heading, number, percent, span
-from bayes_logreg.errors import Unavailable, listing, unknown
-from bayes_logreg.estimators.estimate import PosteriorEstimate
-from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.display import Displayable, number, percent
+from bayes_logreg.errors import Unavailable, unknown
 from bayes_logreg.numerics.optimise import minimise, with_ridge
-from bayes_logreg.results import wording
 from bayes_logreg.results.fit import Fit
 
-SHOWN_GROUPS = 30
-
-
-def json_ready(value: Any) -> Any:
-    """Strict JSON: infinities become "+inf" and "-inf", and NaN becomes null."""
-    if isinstance(value, pd.DataFrame):
-        return json_ready(value.to_dict("records"))
-    if isinstance(value, dict):
-        return {str(key): json_ready(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [json_ready(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else number(value)
-    return None if value is pd.NA else value
+FALSE_ALARMS = 0.05  # the rate at which a check may reject a true model
 
 
 @dataclass(frozen=True, repr=False)
 class SeparationVerdict(Displayable):
     """Whether the MLE exists. `kind` is "none", "quasi-complete" or "complete"."""
 
+    worded_by = "separation"
     separation: Separation
     schema: Schema
 
@@ -60,22 +43,20 @@ class SeparationVerdict(Displayable):
     @property
     def sentence(self) -> str:
         """The verdict in words."""
-        return wording.separation_sentence(self.separation, self.schema)
-
-    def blocks(self) -> list[Block]:
-        """The verdict as a sentence."""
-        return [self.sentence]
+        return self._words.sentence(self)
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Displayable):
     """The fits of several methods. `comparison["map"]` is one of them."""
 
+    worded_by = "comparison"
     data: Dataset
     separation: SeparationVerdict
     fits: dict[str, Fit]
     unavailable: dict[str, str]  # the reason, by method
     level: float
+    lists_groups: bool = False  # a group's name may identify a patient
 
     def __getitem__(self, method: str) -> Fit:
         if method in self.unavailable:
@@ -114,8 +95,10 @@ class Comparison(Displayable):
     def overdispersion(self) -> dict[str, float] | None:
         """For grouped counts: Pearson's chi-square over its degrees of freedom, and its p-value."""
         problem, binomials = self.data.problem, self.data.schema.rows.binomials
-        df = (binomials or 0) - problem.shape.terms
-        if df <= 0 or problem.groups or binomials == problem.trials.sum():
+        if not binomials or problem.groups or binomials == problem.trials.sum():
+            return None
+        rank = problem.shape.terms - aliased_directions(problem).shape[1]
+        if (df := binomials - rank) <= 0:
             return None
         # A fit with no prior, whichever methods were asked for. The faint ridge keeps it finite.
         point = minimise(
@@ -124,167 +107,20 @@ class Comparison(Displayable):
         expected = np.maximum(
             problem.trials * probabilities(problem.linear_predictor(point)), 1e-300
         )
-        pearson = float(((problem.counts - expected) ** 2 / expected).sum())
-        return {"ratio": pearson / df, "df": df, "p_value": float(special.chdtrc(df, pearson))}
+        relative = (problem.counts - expected) / expected
+        pearson = float((expected * relative**2).sum())
+        statistic, scale = pearson, 1.0
+        if binomials == problem.rows:  # with weights, the size of each binomial is not known here
+            # Farrington (1996): without this, a few rare events pass for overdispersion.
+            statistic, scale = pearson - relative.sum(), np.mean(1 - 1 / problem.trials)
+        p_value = float(special.chdtrc(df / scale, max(statistic, 0) / scale))
+        return {"ratio": pearson / df, "df": df, "p_value": p_value}
 
-    def overdispersion_sentences(self) -> list[str]:
-        """What `overdispersion` means, if it applies."""
-        if not (found := self.overdispersion):
-            return []
-        figures = f"Pearson chi-square / df = {found['ratio']:.2f}, p = {found['p_value']:.2g}"
-        if found["p_value"] >= 0.05:
-            return [f"No clear overdispersion ({figures})."]
-        return [
-            f"Overdispersion ({figures}): the counts vary more than the model allows, so these "
-            "intervals are too narrow. Add a missing predictor, or a group intercept such "
-            "as (1 | clinic)."
-        ]
-
-    def caveats(self) -> list[str]:
-        """Methods that could not run, and anything unusual about those that did."""
-        by_reason: dict[str, list[str]] = {}
-        for method, reason in self.unavailable.items():
-            by_reason.setdefault(reason, []).append(TITLES[method])
-        said = [f"{listing(names)} unavailable: {reason}" for reason, names in by_reason.items()]
-        said += [note for fit in self.fits.values() for note in fit.notes]
-        if self.table[["lower", "upper"]].isna().any(axis=None):
-            said.append("A limit shown as 'not found' is one whose search did not converge.")
-        return [*said, *self.overdispersion_sentences()]
-
-    def estimate_blocks(self) -> list[Block]:
-        """The side-by-side table, then the intervals."""
-        header = ["term", *(TITLES[method] for method in self.fits)]
-        side_by_side = [
-            [
-                term,
-                *(
-                    number(
-                        row[m],
-                        absent="undetermined"
-                        if m == "mle" and term in self.data.schema.terms
-                        else "-",
-                    )
-                    for m in self.fits
-                ),
-            ]
-            for term, row in self.estimates.iterrows()
-        ]
-        rows, previous = [], None
-        for (term, method), row in self.table.iterrows():
-            cells = [number(row.se, 3), span(row.lower, row.upper), ""]
-            if not np.isnan([row.odds_ratio, row.odds_ratio_lower]).all():
-                ratios = wording.ratio(row.estimate), wording.ratio_span(row.lower, row.upper)
-                cells[-1] = "{} ({})".format(*ratios)
-            rows.append([term if term != previous else "", TITLES[method], *cells])
-            previous = term
-        kinds = listing(
-            f"{TITLES[m]} {fit.interval_label(self.level)}" for m, fit in self.fits.items()
-        )
-        return [
-            Heading("Estimates (log odds)"),
-            Grid(header, side_by_side),
-            Heading("Uncertainty"),
-            Grid(
-                ["term", "method", "se", f"{percent(self.level)} interval", "odds ratio"], rows, 2
-            ),
-            f"Intervals: {kinds}.",
-        ]
-
-    def posterior_blocks(self) -> list[Block]:
-        """ArviZ's summary with its verdict, and any group intercepts."""
-        if (fit := self.fits.get("posterior")) is None:
-            return []
-        robust = fit.require_posterior("A summary").heavy_tailed
-        shown: list[Block] = [Heading("ArviZ summary of the posterior")]
-        shown += [wording.arviz_grid(fit.summary(self.level), robust), fit.verdict]
-        if self.data.schema.groups:
-            groups = fit.group_effects(self.level)
-            shown.append(Heading("Group intercepts (log odds, relative to the overall intercept)"))
-            if len(groups) > SHOWN_GROUPS:
-                shown.append(
-                    f"The {SHOWN_GROUPS} largest of {len(groups):,}; --json and "
-                    "group_effects() give all."
-                )
-                groups = groups.loc[groups["estimate"].abs().nlargest(SHOWN_GROUPS).index]
-            rows = [
-                [*key, number(r.estimate, 3), span(r.lower, r.upper)]
-                for key, r in groups.iterrows()
-            ]
-            shown.append(
-                Grid(["grouping", "group", "mean", f"{percent(self.level)} interval"], rows, 2)
-            )
-        return shown
-
-    def prior_blocks(self) -> list[Block]:
-        """The priors, if any method used them."""
-        if not self.fits.keys() & {"map", "posterior"}:
-            return []
-        return [Heading("Priors"), *wording.prior_blocks(self.data.schema, self.level)]
-
-    def blocks(self) -> list[Block]:
-        """The comparison as headings, sentences and tables."""
-        schema = self.data.schema
-        return [
-            Heading(schema.encoder.text),
-            *wording.data_sentences(schema),
-            self.separation.sentence,
-            *self.prior_blocks(),
-            *self.estimate_blocks(),
-            *self.caveats(),
-            *self.posterior_blocks(),
-        ]
-
-    def _method_json(self, fit: Fit) -> dict[str, Any]:
-        terms = fit.summary(self.level).to_dict("index")
-        for row, kind in zip(terms.values(), fit.intervals(self.level).kinds, strict=True):
-            lost = np.isnan([row["lower"], row["upper"]]).any()
-            row["interval"] = f"{kind} (did not converge)" if lost else kind
-            if np.isnan(row["estimate"]):
-                row["estimate"] = "undetermined"
-        return terms
+    @property
+    def overdispersed(self) -> bool:
+        """Whether grouped counts clearly vary more than binomial ones."""
+        return self.overdispersion is not None and self.overdispersion["p_value"] < FALSE_ALARMS
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        schema = self.data.schema
-        result: dict[str, Any] = {
-            "formula": schema.encoder.text,
-            "level": self.level,
-            "data": {
-                "rows_used": schema.rows.used,
-                "rows_dropped": sum(schema.rows.dropped.values()),
-                "dropped": schema.rows.dropped,
-                "event": schema.outcome.event,
-                "classes": dict(zip(schema.outcome.classes, schema.rows.class_totals, strict=True)),
-                "notes": schema.rows.notes,
-            },
-            "separation": {"kind": self.separation.kind, "terms": self.separation.terms},
-            "priors": {
-                prior.term: {
-                    "prior": wording.prior_name(prior),
-                    "location": prior.location,
-                    "scale": prior.scale,
-                    "odds_ratio_range": wording.prior_odds_ratios(prior, self.level),
-                }
-                for prior in schema.priors
-            },
-            "methods": {method: self._method_json(fit) for method, fit in self.fits.items()},
-            "unavailable": self.unavailable,
-            "overdispersion": self.overdispersion,
-            "notes": self.caveats(),
-        }
-        if (fit := self.fits.get("posterior")) and isinstance(fit.estimate, PosteriorEstimate):
-            run = fit.estimate.chains
-            result["sampling"] = {
-                "sampler": run.sampler,
-                "chains": len(run.points),
-                "draws": run.points.shape[1],
-                "seed": fit.estimate.seed,
-                "divergences": run.divergences,
-                "estimate": "median" if fit.estimate.heavy_tailed else "mean",
-                "sound": not fit.estimate.complaints,
-                "verdict": fit.verdict,
-                "set_aside": fit.estimate.attempts,
-            }
-            if schema.groups:
-                result["groups"] = fit.group_effects(self.level).reset_index()
-        return json_ready(result)
+        return self._words.to_dict(self)

@@ -1,6 +1,6 @@
 """How far each method moves when one observation is dropped or its outcome flipped."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from bayes_logreg.sampling.chains import LARGEST_PARETO_K
 MOST_CHANGED = 200
 REFIT_WORK = 2e8  # observations tried x rows x coefficients x (10 + coefficients / 5)
 WATCHED_ROWS = 300
+CURVE_DRAWS = 500
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Moved:
 
     coef: Array  # in the user's units
     chances: Array  # (classes, watched rows)
-    estimate: PointEstimate  # enough to draw its curve
+    estimate: Estimate  # to draw its curve
+    weights: Array | None = None  # of the draws, if they stand in for a refit
 
 
 def centre_and_covariance(estimate: Estimate) -> tuple[Array, Array]:
@@ -54,7 +56,7 @@ def centre_and_covariance(estimate: Estimate) -> tuple[Array, Array]:
     return estimate.points.mean(axis=0), np.atleast_2d(np.cov(coef, rowvar=False))
 
 
-def pulls(problem: Problem, point: Array, observations: Observations) -> Array:
+def gradients(problem: Problem, point: Array, observations: Observations) -> Array:
     """(observations, coefficients): the gradient of each one's NLL."""
     residual = probabilities(problem.linear_predictor(point, observations.row))
     residual[observations.seen, np.arange(len(observations))] -= 1
@@ -72,7 +74,7 @@ def most_influential(
 
     def scores(block: slice) -> Array:
         part = observations[block]
-        gradient, x = pulls(problem, point, part), problem.design[part.row]
+        gradient, x = gradients(problem, point, part), problem.design[part.row]
         leverage = ((x @ covariance[: x.shape[1], : x.shape[1]]) * x).sum(axis=1)
         return np.array([((gradient @ covariance) * gradient).sum(axis=1), leverage])
 
@@ -110,14 +112,22 @@ def watched_rows(problem: Problem, changes: list[Change]) -> Rows:
 def answer(estimate: Estimate, schema: Schema, watched: Rows) -> Moved:
     """An estimate's coefficients and predictions."""
     coef = coefficients.estimates(estimate, schema)[0][: len(schema.terms)]
-    return Moved(coef, predict_rows(estimate, watched, None)[0], _as_point(estimate))
+    return Moved(coef, predict_rows(estimate, watched, None)[0], estimate)
 
 
-def _as_point(estimate: Estimate, weights: Array | None = None) -> PointEstimate:
-    if isinstance(estimate, PointEstimate):
-        return estimate
-    point = np.average(estimate.points[:, : estimate.shape.coefficients], axis=0, weights=weights)
-    return PointEstimate(point, np.broadcast_to(0.0, (len(point),) * 2))
+def fan(before: Moved, after: list[Moved | None], rows: Rows) -> Array:
+    """(1 + refits, classes, rows): what `predict` gives with all the data, then each change."""
+    answers, estimate = [before, *filter(None, after)], before.estimate
+    if isinstance(estimate, PosteriorEstimate):
+        by_draw = probabilities(log_odds(estimate, estimate.points, rows)).copy()
+    return np.array(
+        [
+            predict_rows(moved.estimate, rows, None)[0]
+            if moved.weights is None
+            else np.tensordot(moved.weights, by_draw, 1)
+            for moved in answers
+        ]
+    )
 
 
 def _reweighted(
@@ -147,7 +157,7 @@ def _reweighted(
             coef = np.quantile(draws, 0.5, axis=0, weights=weights[i], method="inverted_cdf")
         else:
             coef = weights[i] @ draws
-        found[changes[i]] = Moved(coef, chances[i], _as_point(posterior, weights[i]))
+        found[changes[i]] = Moved(coef, chances[i], posterior, weights[i])
     return found
 
 
@@ -155,7 +165,13 @@ def _refitted(
     problem: Problem, change: Change, method: str, schema: Schema, watched: Rows, sampling: Sampling
 ) -> Moved | None:
     result = refit_changed(problem, change.row, change.seen, change.becomes, method, sampling)
-    return None if result is None else answer(result, schema, watched)
+    if result is None:
+        return None
+    moved = answer(result, schema, watched)
+    if isinstance(result, PosteriorEstimate):  # a faint curve needs few draws, and refits are many
+        kept = result.chains.points[:, :: max(len(result.points) // CURVE_DRAWS, 1)].copy()
+        result = replace(result, chains=replace(result.chains, points=kept, stats={}))
+    return replace(moved, estimate=result)
 
 
 def after_changes(

@@ -122,9 +122,11 @@ def smoothed_weights(log_ratios: Array) -> tuple[Array, Array]:
     weights = np.exp(log_ratios - log_ratios.max(axis=-1, keepdims=True))
     pareto_k = np.zeros(len(weights))
     # Weights that are nearly equal need no smoothing, and have too little tail to fit.
-    uneven = weights.mean(axis=-1) < 0.8
-    if uneven.any():
-        with np.errstate(all="ignore"):
-            smoothed, pareto_k[uneven] = array_stats.psislw(-log_ratios[uneven])  # it negates them
-        weights[uneven] = np.exp(smoothed)
+    for i in np.flatnonzero(weights.mean(axis=-1) < 0.8):
+        try:
+            with np.errstate(all="ignore"):
+                smoothed, pareto_k[i] = array_stats.psislw(-log_ratios[i])  # it negates them
+            weights[i] = np.exp(smoothed)
+        except ValueError:  # a tail of repeated draws, or of too few: the caller must refit
+            pareto_k[i] = np.inf
     return weights / weights.sum(axis=-1, keepdims=True), np.nan_to_num(pareto_k, nan=np.inf)

@@ -8,72 +8,80 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.analysis.comparison import json_ready
-from bayes_logreg.analysis.refits import WIDTH_LABELS
-from bayes_logreg.analysis.steadiness import LARGE_MOVE, poor_refits, widening_table
+from bayes_logreg.analysis.refits import WIDTH_LABELS, WIDTHS
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, probabilities
-from bayes_logreg.core.simulate import draw_prior
-from bayes_logreg.design.schema import TermPriorUsed
-from bayes_logreg.display import Block, Displayable, Grid, Heading, number, percent
-from bayes_logreg.errors import listing
+from bayes_logreg.core.simulate import draw_counts, draw_prior
+from bayes_logreg.design.schema import Schema, TermPriorUsed
+from bayes_logreg.display import Displayable
 from bayes_logreg.numerics.quantiles import equal_tailed
 from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.results import idata
 from bayes_logreg.results.fit import Fit
 
 SCORED_CELLS = 400_000_000  # rows x draws for power-scaling
+LARGE_MOVE = 0.5  # posterior standard deviations
+JUDGED_WIDTHS = ["x1", "x4", "x16"]  # a narrow enough prior overrules any data, so x1/4 is left out
+VERDICTS = {  # by the reason for it
+    "flat": "no prior",
+    "sign imposed": "prior decides",
+    "sign varies": "prior decides",
+    "no sign, moves": "prior decides",
+    "no sign": "unclear throughout",
+    "borderline": "borderline",
+    "moves": "direction holds",
+    "steady": "holds",
+}
 
 
-def _judge(
-    term: str, by_width: pd.DataFrame, prior: TermPriorUsed, level: float
-) -> tuple[str, str]:
-    """A verdict and a sentence from one term's refits."""
-    side = np.sign(by_width["lower"]).clip(lower=0) + np.sign(by_width["upper"]).clip(upper=0)
-    usual, widest = by_width.loc["x1"], by_width.loc["x16"]
-    interval = f"{percent(level)} interval"
-    if prior.kind == "Flat":
-        return "no prior", f"{term}: its prior is flat, so there is none to vary."
-    if prior.scale and prior.location is not None and prior.kind != "LearnedScale":
-        if prior.df is None and widest.se > 0.9 * 16 * prior.scale:
-            return (
-                "prior decides",
-                f"{term}: the prior decides it; even at x16 the data hardly narrow the prior.",
-            )
-        if side.nunique() == 1 and side.iloc[0] * prior.location > 2 * 16 * prior.scale:
-            return (
-                "prior decides",
-                f"{term}: the prior decides it; even at x16 it rules out the other "
-                "direction by itself.",
-            )
-    if side.nunique() > 1:
-        phrases = {1: "is above zero", -1: "is below zero", 0: "includes zero"}
-        cases = [f"{phrases[int(s)]} at {listing(side.index[side == s])}" for s in side.unique()]
-        return (
-            "prior decides",
-            f"{term}: the prior decides the conclusion; the {interval} {' but '.join(cases)}.",
-        )
+def widening_table(fits: dict[float, Fit], level: float) -> pd.DataFrame:
+    """The posterior summaries of the slopes, by term and then by the prior's width."""
+    schema = fits[1].schema
+    table = pd.concat(
+        {
+            WIDTH_LABELS[width]: fit.summary(level).rename_axis(columns=None)
+            for width, fit in fits.items()
+        },
+        names=["prior"],
+    ).swaplevel()
+    terms = schema.slope_terms or schema.terms
+    return table.loc[[(term, WIDTH_LABELS[width]) for term in terms for width in fits]]
+
+
+def widening_moves(refits: pd.DataFrame) -> pd.DataFrame:
+    """By term: how far x16 moves the `estimate` and raises the `se`, in posterior SDs at x1."""
+    usual, wide = (refits.xs(width, level="prior")[["estimate", "se"]] for width in ("x1", "x16"))
+    return (wide - usual).abs().div(usual["se"], axis="index")
+
+
+def stated_priors(schema: Schema) -> dict[str, TermPriorUsed]:
+    """The priors of the slopes that have one to widen."""
+    priors = dict(zip(schema.terms, schema.coefficient_priors, strict=True))
+    return {term: priors[term] for term in schema.slope_terms if priors[term].kind != "Flat"}
+
+
+def sides(by_width: pd.DataFrame) -> pd.Series:
+    """At each judged width: 1 for an interval above zero, -1 for one below, else 0."""
+    limits = by_width.loc[JUDGED_WIDTHS]
+    return (limits["lower"] > 0).astype(int) - (limits["upper"] < 0)
+
+
+def _reason(side: pd.Series, moves: bool, prior: TermPriorUsed | None) -> str:
+    if prior is None:
+        return "flat"
+    if side.nunique() > 1:  # a limit near zero crosses it by Monte Carlo error alone
+        return "sign varies" if moves else "borderline"
     if not side.any():
-        return (
-            "unclear throughout",
-            f"{term}: the conclusion holds; the {interval} includes zero under every prior tried.",
-        )
-    direction = "positive" if side.iloc[0] > 0 else "negative"
-    if abs(widest.estimate - usual.estimate) > LARGE_MOVE * usual.se:
-        return "direction holds", (
-            f"{term}: {direction} under every prior tried, but the prior decides its size "
-            f"({number(usual.estimate, 3)} at x1, {number(widest.estimate, 3)} at x16)."
-        )
-    return (
-        "holds",
-        f"{term}: the conclusion holds; it is {direction} under every prior tried, and a "
-        "wider prior barely moves it.",
-    )
+        return "no sign, moves" if moves else "no sign"
+    if side.iloc[0] * (prior.location or 0) > 2 * max(WIDTHS) * (prior.scale or 0):
+        return "sign imposed"
+    return "moves" if moves else "steady"
 
 
 @dataclass(frozen=True, repr=False)
 class Sensitivity(Displayable):
     """Made by `Model.sensitivity`. `conclusions` has a verdict and a sentence for each slope."""
 
+    worded_by = "sensitivity"
     widened: dict[float, Fit]
     level: float
 
@@ -83,13 +91,23 @@ class Sensitivity(Displayable):
         return widening_table(self.widened, self.level)
 
     @cached_property
-    def conclusions(self) -> pd.DataFrame:
-        """The verdicts rest on the refits: on small data power-scaling flags nearly every term."""
+    def reasons(self) -> dict[str, str]:
+        """For each slope, a key of `VERDICTS`.
+
+        They rest on the refits, because on small data power-scaling flags nearly every term.
+        """
         schema = self.widened[1].schema
-        terms = schema.slope_terms
-        priors = dict(zip(schema.terms, schema.coefficient_priors, strict=True))
-        judged = [_judge(term, self.refits.loc[term], priors[term], self.level) for term in terms]
-        return pd.DataFrame(judged, pd.Index(terms, name="term"), ["verdict", "sentence"])
+        priors, moves = stated_priors(schema), widening_moves(self.refits).max(axis="columns")
+        return {
+            term: _reason(sides(self.refits.loc[term]), moves[term] > LARGE_MOVE, priors.get(term))
+            for term in schema.slope_terms
+        }
+
+    @cached_property
+    def conclusions(self) -> pd.DataFrame:
+        """A `verdict` and a `sentence` for each slope."""
+        rows = [(VERDICTS[why], self._words.sentence(self, t)) for t, why in self.reasons.items()]
+        return pd.DataFrame(rows, pd.Index(self.reasons, name="term"), ["verdict", "sentence"])
 
     @cached_property
     def power_scaling(self) -> pd.DataFrame:
@@ -115,8 +133,11 @@ class Sensitivity(Displayable):
             ):
                 table[part] = np.zeros(len(fit.schema.terms))  # every prior is flat
                 continue
-            with warnings.catch_warnings(action="ignore"):
-                table[part] = psense(tree, var_names=["coef"], group=part)["coef"].to_numpy()
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    table[part] = psense(tree, var_names=["coef"], group=part)["coef"].to_numpy()
+            except ValueError:  # its Pareto smoothing refuses tied weights, and very few draws
+                table[part] = np.full(len(fit.schema.terms), np.nan)
         return pd.DataFrame(table, pd.Index(fit.schema.terms, name="term"))
 
     @cached_property
@@ -127,64 +148,27 @@ class Sensitivity(Displayable):
         if problem.priors.flat.any():
             return None
         sample = problem.take(spread_out_rows(problem.rows, 1000))
-        points = draw_prior(
-            sample, 2000, np.random.default_rng(fit.require_posterior("A seed").seed)
-        )
+        random = np.random.default_rng(fit.require_posterior("A seed").seed)
+        points = draw_prior(sample, 2000, random)
         chances = probabilities(sample.linear_predictor(points))
         weights = sample.trials / sample.trials.sum()
-        lower, upper = equal_tailed(chances @ weights, self.level)
+        # An observed rate has sampling error too, though less in all the rows than in a sample.
+        error = (draw_counts(sample, points, random) / np.ceil(sample.trials) - chances) @ weights
+        rates = chances @ weights + error * np.sqrt(sample.trials.sum() / problem.trials.sum())
+        lower, upper = equal_tailed(rates, self.level).clip(0, 1)
+        observed = problem.counts.sum(axis=1) / problem.trials.sum()
         table = {
-            "observed_rate": problem.counts.sum(axis=1) / problem.trials.sum(),
+            "observed_rate": observed,
             "lower": lower,
             "upper": upper,
             "near_certain": (np.abs(chances - 0.5) > 0.49).mean(axis=0) @ weights,
+            "inside": np.isclose(observed, observed.clip(lower, upper)),
         }
         outcome = fit.schema.outcome
         return pd.DataFrame(table, pd.Index(outcome.classes, name="class")).iloc[
             outcome.shown_classes
         ]
 
-    def _prior_predictive_sentences(self) -> list[Block]:
-        if self.prior_predictive is None:
-            return [
-                "There is no prior predictive check, because a flat prior cannot be simulated from."
-            ]
-        return [
-            f"Before seeing the outcomes, the priors put the rate of {label} between "
-            f"{row.lower:.1%} and "
-            f"{row.upper:.1%} ({percent(self.level)} range). The observed "
-            f"{row.observed_rate:.1%} is "
-            f"{'inside' if row.lower <= row.observed_rate <= row.upper else 'outside'} that, and "
-            f"{row.near_certain:.0%} of their predictions are beyond 1% or 99%."
-            for label, row in self.prior_predictive.rename(index=self._class_name).iterrows()
-        ]
-
-    def _class_name(self, label: str) -> str:
-        return label if self.widened[1].schema.outcome.event is None else "the event"
-
-    def blocks(self) -> list[Block]:
-        """The analysis as headings, sentences and tables."""
-        rows = [
-            [
-                term,
-                *(number(value, 3) for value in self.refits.loc[term]["estimate"]),
-                *(f"{value:.2f}" for value in self.power_scaling.loc[term]),
-            ]
-            for term in self.refits.index.unique("term")
-        ]
-        return [
-            Heading("Prior sensitivity"),
-            "Posterior estimates with the slopes' priors narrowed and widened, then ArviZ's "
-            "power-scaling sensitivity to the prior and to the likelihood (it flags 0.05 "
-            "and over).",
-            Grid(["term", *WIDTH_LABELS.values(), "prior", "likelihood"], rows),
-            *poor_refits(self.widened),
-            *self._prior_predictive_sentences(),
-            *self.conclusions["sentence"],
-        ]
-
     def to_dict(self) -> dict[str, Any]:
         """What `--json --sensitivity` adds."""
-        names = ("refits", "power_scaling", "prior_predictive", "conclusions")
-        tables = {name: getattr(self, name) for name in names}
-        return json_ready({name: t if t is None else t.reset_index() for name, t in tables.items()})
+        return self._words.to_dict(self)

@@ -2,80 +2,30 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_logreg.analysis import influence
-from bayes_logreg.analysis.comparison import Comparison, json_ready
+from bayes_logreg.analysis.comparison import Comparison
 from bayes_logreg.analysis.influence import Change, Moved
-from bayes_logreg.analysis.refits import WIDTH_LABELS, Observations
-from bayes_logreg.design.schema import Schema
-from bayes_logreg.display import Block, Displayable, Grid, Heading, number
-from bayes_logreg.errors import listing
-from bayes_logreg.estimators.methods import TITLES, Sampling
-from bayes_logreg.results import wording
+from bayes_logreg.analysis.sensitivity import (
+    LARGE_MOVE,
+    stated_priors,
+    widening_moves,
+    widening_table,
+)
+from bayes_logreg.display import Displayable
+from bayes_logreg.estimators.methods import Sampling
 from bayes_logreg.results.fit import Fit
-
-LARGE_MOVE = 0.5  # posterior standard deviations
-
-
-def widening_table(fits: dict[float, Fit], level: float) -> pd.DataFrame:
-    """The posterior summaries of the slopes, by term and then by the prior's width."""
-    schema = fits[1].schema
-    table = pd.concat(
-        {
-            WIDTH_LABELS[width]: fit.summary(level).rename_axis(columns=None)
-            for width, fit in fits.items()
-        },
-        names=["prior"],
-    ).swaplevel()
-    terms = schema.slope_terms or schema.terms
-    return table.loc[[(term, WIDTH_LABELS[width]) for term in terms for width in fits]]
-
-
-def varied_slopes(schema: Schema) -> list[str]:
-    """The slopes that have a prior to widen."""
-    proper = [prior.kind != "Flat" for prior in schema.coefficient_priors]
-    return list(compress(schema.terms, schema.slopes & proper))
-
-
-def _widening_clause(table: pd.DataFrame) -> str:
-    usual, wide = (table.xs(width, level="prior") for width in ("x1", "x16"))
-    distance, growth = (
-        (wide["estimate"] - usual["estimate"]).abs() / usual["se"],
-        wide["se"] / usual["se"],
-    )
-    if distance.max() > LARGE_MOVE:
-        term, column, what = distance.idxmax(), "estimate", distance.idxmax()
-    elif growth.max() > 1 + LARGE_MOVE:
-        term, column, what = growth.idxmax(), "se", f"the SD of {growth.idxmax()}"
-    else:
-        return (
-            f"a prior 16 times as wide moves no slope by more than {distance.max():.2f} "
-            "posterior SD, so the data decide them"
-        )
-    return (
-        f"a prior 16 times as wide takes {what} from {number(usual[column][term], 3)} to "
-        f"{number(wide[column][term], 3)}, so the prior is what steadies it"
-    )
-
-
-def poor_refits(fits: dict[float, Fit]) -> list[str]:
-    """A warning for each width at which sampling failed."""
-    return [
-        f"At {WIDTH_LABELS[width]}: {fit.verdict}"
-        for width, fit in fits.items()
-        if fit.require_posterior("A verdict").complaints
-    ]
 
 
 @dataclass(frozen=True, repr=False)
 class Steadiness(Displayable):
     """Made by `Model.steadiness`. The tables are `widening`, `movement` and `refits`."""
 
+    worded_by = "steadiness"
     comparison: Comparison
     widened: dict[float, Fit]
     changes: list[Change]
@@ -89,7 +39,7 @@ class Steadiness(Displayable):
             widening_table(self.widened, self.comparison.level) if self.widened else pd.DataFrame()
         )
 
-    def _shift(self, before: Moved, after: Moved | None) -> dict[str, Any]:
+    def _shift(self, before: Moved, after: Moved | None) -> dict[str, object]:
         """The slope that moved most for its column's spread, and the largest probability change."""
         if after is None:
             return {"failed": True, "infinite": False}
@@ -152,90 +102,31 @@ class Steadiness(Displayable):
             row=pd.Series([row["row"] for row in rows.values()], table.index, object)
         )
 
+    @cached_property
+    def prior_moves(self) -> pd.DataFrame:
+        """`widening_moves` for the slopes that have a prior; empty without the posterior."""
+        terms = list(stated_priors(self.comparison.data.schema))
+        return widening_moves(self.widening).loc[terms] if self.widened else pd.DataFrame()
+
+    @property
+    def held_by_prior(self) -> tuple[str, str] | None:
+        """The slope that the prior holds most, with "estimate" or "se"; None if it holds none."""
+        large = (name for name, moves in self.prior_moves.items() if moves.max() > LARGE_MOVE)
+        return next(((self.prior_moves[name].idxmax(), name) for name in large), None)
+
     @property
     def scope(self) -> str:
         """Which observations were tried, and how."""
-        total, tried = len(Observations.of(self.comparison.data.problem)), len(self.changes) // 2
-        which = f"Each of the {total:,} distinct observations was"
-        if tried < total:
-            which = (
-                f"To bound the work, only the {tried} most influential of {total:,} observations "
-                "(by a first-order approximation) were"
-            )
-        said = f"{which} dropped, then flipped, with the priors held fixed."
-        if self.comparison.data.problem.rows > influence.WATCHED_ROWS:
-            said += (
-                f" Probabilities were compared on those rows and {influence.WATCHED_ROWS} others."
-            )
-        return said
+        return self._words.scope(self)
 
     @property
     def conclusion(self) -> str:
         """The findings in one sentence."""
-        clauses = []
-        worst = self.movement["probability_shift"].groupby("method", sort=False).max().dropna()
-        if len(worst):
-            moves = listing(
-                f"{100 * shift:.2g} ({TITLES[m]})" if shift < 0.995 else f"100 ({TITLES[m]})"
-                for m, shift in worst.items()
-            )
-            clauses.append(
-                f"one changed observation moves a predicted probability by up to {moves} "
-                "percentage points"
-            )
-        if "mle" in self.after:
-            mle = self.movement.loc["mle"]
-            clauses.append(
-                f"the MLE is infinite in {mle['infinite'].sum()} of {mle['refits'].sum()} refits"
-            )
-        if self.widened and (terms := varied_slopes(self.comparison.data.schema)):
-            clauses.append(_widening_clause(self.widening.loc[terms]))
-        return f"In short, {'; '.join(clauses) or 'no method could be refitted'}."
-
-    def movement_blocks(self) -> list[Block]:
-        """The part about single observations."""
-        rows = [
-            [
-                TITLES[method],
-                change,
-                "-" if np.isnan(row.estimate_shift) else row.term,
-                number(row.estimate_shift, 3),
-                number(row.probability_shift, 2),
-                "-" if row.row is None else str(row.row),
-                f"{row.infinite} of {row.refits}",
-            ]
-            for (method, change), row in self.movement.iterrows()
-        ]
-        header = ["method", "change", "slope", "moves by", "probability", "worst row", "infinite"]
-        failed = self.movement["failed"].groupby("method", sort=False).sum()
-        return [
-            Heading("Steadiness: one observation changed"),
-            f"{self.scope} The table gives the largest move in any slope and in any "
-            "predicted probability.",
-            Grid(header, rows, labels=3),
-            *(
-                f"{TITLES[m]} could not be refitted after {n} of the changes."
-                for m, n in failed.items()
-                if n
-            ),
-        ]
-
-    def blocks(self) -> list[Block]:
-        """The analysis as headings, sentences and tables."""
-        shown: list[Block] = []
-        if self.widened:
-            robust = self.widened[1].require_posterior("A summary").heavy_tailed
-            shown += [
-                Heading("Steadiness: the posterior as the slopes' priors widen"),
-                wording.arviz_grid(self.widening, robust, ["term", "prior"]),
-                *poor_refits(self.widened),
-            ]
-        return [*shown, *self.movement_blocks(), self.conclusion]
+        return self._words.conclusion(self)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json --steadiness` adds."""
-        tables = {"widening": self.widening.reset_index(), "movement": self.movement.reset_index()}
-        return json_ready({**tables, "scope": self.scope, "conclusion": self.conclusion})
+        return self._words.to_dict(self)
 
 
 def measure(comparison: Comparison, widened: dict[float, Fit], sampling: Sampling) -> Steadiness:

@@ -4,12 +4,16 @@ import json
 import os
 import shlex
 from argparse import Namespace
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from bayes_logreg import progress
+from bayes_logreg.analysis.checks import Checks
 from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.analysis.sensitivity import Sensitivity
+from bayes_logreg.analysis.steadiness import Steadiness
 from bayes_logreg.cli.lesson import FORMULA, lesson
 from bayes_logreg.design.options import Options
 from bayes_logreg.display import as_text
@@ -56,39 +60,28 @@ def _build_model(options: Namespace) -> Model:
         return Model(options.formula, options.data, priors=options.prior, **keywords)
 
 
-def _write_files(
-    options: Namespace,
-    arguments: list[str],
-    model: Model,
-    comparison: Comparison,
-    sampling: dict[str, Any],
-) -> None:
-    methods = check_methods(options.methods)
-    if options.save:
-        save(comparison[methods[-1]], options.save, include_data=options.save_data)
-    if options.table:
-        export.write_table(comparison, options.table)
-    if options.plot:
-        from bayes_logreg.reporting import plots
+def _write_plot(comparison: Comparison, path: str) -> None:
+    from bayes_logreg.reporting import plots
 
-        export.write_figure(plots.overview(comparison), options.plot)
-    if options.report:
-        from bayes_logreg.reporting.report import write_report
-
-        command = f"python -m bayes_logreg.compare {shlex.join(arguments[1:])}"
-        with progress.task("Writing the report"):
-            write_report(
-                model,
-                options.report,
-                methods=methods,
-                level=options.level,
-                command=command,
-                **sampling,
-            )
+    export.write_figure(plots.overview(comparison), path)
 
 
-def run(options: Namespace, arguments: list[str]) -> list[str]:
-    """The text to print."""
+def _write_report(model: Model, path: str, arguments: list[str], **keywords: Any) -> None:
+    from bayes_logreg.reporting.report import write_report
+
+    command = f"python -m bayes_logreg.compare {shlex.join(arguments[1:])}"
+    with progress.task("Writing the report"):
+        write_report(model, path, command=command, **keywords)
+
+
+def _text_then_failures(text: str, failures: list[str]) -> Iterator[str]:
+    yield f"{text}\n"
+    if failures:
+        raise InputError(" ".join(failures))
+
+
+def run(options: Namespace, arguments: list[str]) -> Iterator[str]:
+    """The text to print. A step that fails after the fit is reported last, and stops no other."""
     methods = check_methods(options.methods)
     sampling = {name: getattr(options, name) for name in SAMPLING_OPTIONS}
     Sampling(**sampling)
@@ -96,27 +89,36 @@ def run(options: Namespace, arguments: list[str]) -> list[str]:
     _check_outputs(options)
 
     model = _build_model(options)
+    if options.groups and not model.data.schema.groups:
+        raise InputError("--groups needs groups to list; add (1 | column) to the formula.")
+    asked = {"level": options.level, **sampling}
     with progress.task("Fitting"):
-        comparison = model.compare(methods, level=options.level, **sampling)
-    extras: dict[str, Any] = {}
-    if options.steadiness:
-        extras["steadiness"] = model.steadiness(methods, level=options.level, **sampling)
-    if options.sensitivity:
-        extras["sensitivity"] = model.sensitivity(level=options.level, **sampling)
-    if options.checks:
-        extras["checks"] = model.check(methods[-1], **sampling)
-    _write_files(options, arguments, model, comparison, sampling)
+        comparison = model.compare(methods, groups=options.groups, **asked)
+    steps: dict[str, Callable[[], Steadiness | Sensitivity | Checks | None]] = {
+        "steadiness": lambda: model.steadiness(methods, **asked),
+        "sensitivity": lambda: model.sensitivity(**asked),
+        "checks": lambda: model.check(methods[-1], **sampling),
+        "save": lambda: save(comparison[methods[-1]], options.save, include_data=options.save_data),
+        "table": lambda: export.write_table(comparison, options.table),
+        "plot": lambda: _write_plot(comparison, options.plot),
+        "report": lambda: _write_report(model, options.report, arguments, methods=methods, **asked),
+    }
+    extras, failures = {}, []
+    for name, step in steps.items():
+        try:
+            if getattr(options, name) and (extra := step()):
+                extras[name] = extra
+        except InputError as error:
+            failures.append(f"--{name} failed: {error}")
 
     if options.json:
         result = comparison.to_dict() | {name: extra.to_dict() for name, extra in extras.items()}
-        return [json.dumps(result, indent=1, allow_nan=False), "\n"]
+        return _text_then_failures(json.dumps(result, indent=1, allow_nan=False), failures)
     as_taught = (
         options.data is None
         and len(methods) == 4
         and model.call == Model(FORMULA, study_hours()).call
     )
     blocks = lesson(model, comparison) if as_taught else comparison.blocks()
-    return [
-        as_text([*blocks, *(block for extra in extras.values() for block in extra.blocks())]),
-        "\n",
-    ]
+    blocks += [block for extra in extras.values() for block in extra.blocks()]
+    return _text_then_failures(as_text(blocks), failures)

@@ -10,12 +10,11 @@ from typing import Any
 import pandas as pd
 
 from bayes_logreg import progress
-from bayes_logreg.analysis.comparison import json_ready
 from bayes_logreg.display import harmless
 from bayes_logreg.errors import InputError
 from bayes_logreg.files import check_destination, check_extension, replacing
 from bayes_logreg.reading.sources import read_table
-from bayes_logreg.reporting.export import csv_pieces
+from bayes_logreg.reporting.export import csv_pieces, json_ready
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.results.prediction import FIELDS
 from bayes_logreg.storage.saving import load

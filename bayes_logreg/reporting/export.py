@@ -1,10 +1,12 @@
 """Write tables and figures. A user's text stays text in every format."""
 
 import io
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -13,6 +15,9 @@ from bayes_logreg.display import harmless, number
 from bayes_logreg.files import PathLike, check_extension, replacing
 from bayes_logreg.numerics.blocks import slices
 from bayes_logreg.reading.numerals import plain_numbers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FIGURE_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -26,6 +31,20 @@ LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "]": "{]}",
     "*": "{*}",
 }
+
+
+def json_ready(value: Any) -> Any:
+    """Strict JSON: infinities become "+inf" and "-inf", and NaN becomes null."""
+    if isinstance(value, pd.DataFrame):
+        return json_ready(value.to_dict("records"))
+    if isinstance(value, dict):
+        return {str(key): json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else number(value)
+    return None if value is pd.NA else value
 
 
 def _defused(cells: pd.Series) -> pd.Series:
@@ -116,7 +135,7 @@ def write_table(table: Comparison | pd.DataFrame | pd.Series, path: PathLike) ->
         file.writelines(writer(frame.reset_index(drop=plain_index, allow_duplicates=True)))
 
 
-def write_figure(figure: Any, path: PathLike) -> None:
+def write_figure(figure: "Figure", path: PathLike) -> None:
     """Write a figure in the format that the file's extension names."""
     extension = check_extension(path, FIGURE_FORMATS)
     with replacing(path) as scratch:

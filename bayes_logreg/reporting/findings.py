@@ -12,10 +12,16 @@ from bayes_logreg.display import number, percent
 from bayes_logreg.errors import listing, plural
 from bayes_logreg.estimators.estimate import PosteriorEstimate
 from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.reporting.comparison import caveats
 from bayes_logreg.results import wording
 from bayes_logreg.results.fit import Fit
 
 MOST_FINDINGS = 10
+PRIOR_FINDINGS = {
+    "prior decides": "the answer depends on the prior",
+    "direction holds": "the size of the effect depends on the prior",
+    "borderline": "the interval ends so near an odds ratio of 1 that the finding is borderline",
+}
 DESCRIPTIONS = {
     "mle": "maximum likelihood",
     "firth": "Firth's penalised likelihood",
@@ -95,8 +101,8 @@ def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[st
     else:
         said.append("The model has no slopes, so there are no odds ratios to report.")
     if fit.method == "posterior":
-        for name in fit.schema.groups:
-            row = fit.summary(level).loc[f"sd({name})"]
+        for name, spread in zip(fit.schema.groups, fit.schema.spreads, strict=False):
+            row = fit.summary(level).loc[spread]
             said.append(
                 f"Intercepts vary over {name} with an SD of {number(row.estimate, 2)} in log odds "
                 f"({percent(level)} interval {number(row.lower, 2)} to {number(row.upper, 2)})."
@@ -105,21 +111,12 @@ def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[st
         said.append(comparison.separation.sentence)
     if sensitivity and fit.method == "posterior":
         verdicts = sensitivity.conclusions["verdict"]
-        for verdict, what in (
-            ("prior decides", "the conclusion"),
-            ("direction holds", "the size of the effect"),
-        ):
+        for verdict, finding in PRIOR_FINDINGS.items():
             if (verdicts == verdict).any():
-                said.append(
-                    f"For {listing(verdicts.index[verdicts == verdict])}, {what} depends "
-                    "on the prior."
-                )
+                said.append(f"For {listing(verdicts.index[verdicts == verdict])}, {finding}.")
         if len(verdicts) and verdicts.isin(["holds", "unclear throughout"]).all():
-            said.append(
-                "No conclusion changes when the slopes' priors are made 4 times narrower "
-                "or 16 times wider."
-            )
-    return [*said, *comparison.caveats()]
+            said.append("No finding changes when the slopes' priors are made 16 times wider.")
+    return [*said, *caveats(comparison)]
 
 
 def _prior_sentence(comparison: Comparison) -> str:

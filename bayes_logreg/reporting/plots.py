@@ -1,22 +1,22 @@
 """Plots. Each returns a matplotlib figure and shows nothing by itself."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib import ticker
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 
 from bayes_logreg.analysis.checks import Checks
 from bayes_logreg.analysis.comparison import Comparison
 from bayes_logreg.analysis.curves import Sweep, predictors, surfaces, sweep
+from bayes_logreg.analysis.influence import fan
 from bayes_logreg.analysis.refits import WIDTH_LABELS
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.analysis.steadiness import Steadiness
 from bayes_logreg.core.simulate import draw_prior
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import percent
-from bayes_logreg.errors import Unavailable
+from bayes_logreg.errors import Unavailable, option
 from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.model import Model
 from bayes_logreg.numerics.blocks import Array
@@ -55,7 +55,7 @@ def _shown_classes(schema: Schema) -> list[int]:
     return schema.outcome.shown_classes[:MOST_PANELS]
 
 
-def _draw_data(axes: Any, line: Sweep, schema: Schema, k: int) -> None:
+def _draw_data(axes: Axes, line: Sweep, schema: Schema, k: int) -> None:
     size = 8 + 22 * np.sqrt(line.data_weights / line.data_weights.max())
     opacity = float(np.clip(30 / len(size), 0.2, 0.8))
     axes.scatter(line.data_x, line.data_rates[k], size, INK, alpha=opacity, linewidths=0, zorder=3)
@@ -68,7 +68,7 @@ def _draw_data(axes: Any, line: Sweep, schema: Schema, k: int) -> None:
         )
 
 
-def _method_legend(figure: Any, comparison: Comparison) -> None:
+def _method_legend(figure: FigureBase, comparison: Comparison) -> None:
     handles = [
         Line2D(
             [],
@@ -86,7 +86,7 @@ def _method_legend(figure: Any, comparison: Comparison) -> None:
     )
 
 
-def _draw_curves(all_axes: list[Any], comparison: Comparison, along: str | None) -> None:
+def _draw_curves(all_axes: list[Axes], comparison: Comparison, along: str | None) -> None:
     schema, line = comparison.data.schema, sweep(comparison.data, along)
     for axes, k in zip(all_axes, _shown_classes(schema), strict=True):
         _draw_data(axes, line, schema, k)
@@ -197,7 +197,7 @@ def widening(result: Sensitivity | Steadiness) -> Figure:
     """Each slope's posterior estimate and interval as the prior widens."""
     table = result.refits if isinstance(result, Sensitivity) else result.widening
     if table.empty:
-        raise Unavailable("This plot needs the posterior; include it in the methods.")
+        raise Unavailable(f"This plot needs the posterior; include it in {option('methods')}.")
     terms = table.index.unique("term")
     figure, all_axes = panels(min(len(terms), MOST_PANELS))
     for axes, term in zip(all_axes, terms, strict=False):
@@ -265,13 +265,13 @@ def steadiness(result: Steadiness, along: str | None = None) -> Figure:
     figure.set_figwidth(max(figure.get_figwidth(), 7.5))
     for axes, (method, refits) in zip(all_axes, result.after.items(), strict=True):
         _draw_data(axes, line, schema, k)
-        fan = [predict_rows(m.estimate, line.rows, None)[0, k] for m in refits if m]
-        if fan:
-            opacity = float(np.clip(8 / len(fan), 0.1, 0.6))
-            axes.plot(line.x, np.transpose(fan), color=COLOURS[method], alpha=opacity, linewidth=1)
-        axes.plot(
-            line.x, predict_rows(result.before[method].estimate, line.rows, None)[0, k], color=INK
-        )
+        whole, *changed = fan(result.before[method], refits, line.rows)[:, k]
+        if changed:
+            opacity = float(np.clip(8 / len(changed), 0.1, 0.6))
+            axes.plot(
+                line.x, np.transpose(changed), color=COLOURS[method], alpha=opacity, linewidth=1
+            )
+        axes.plot(line.x, whole, color=INK)
         axes.set_title(TITLES[method], fontsize=10)
         axes.label_outer()
     figure.suptitle("All the data (black), and with one observation changed", fontsize=11)

@@ -15,6 +15,12 @@ from bayes_logreg.estimators.methods import METHODS, TITLES
 from bayes_logreg.files import PathLike, check_destination, replacing
 from bayes_logreg.model import Model
 from bayes_logreg.reporting import plots
+from bayes_logreg.reporting.comparison import (
+    caveats,
+    estimate_blocks,
+    posterior_blocks,
+    prior_blocks,
+)
 from bayes_logreg.reporting.findings import findings, leading_fit, methods_paragraph
 from bayes_logreg.results import wording
 
@@ -70,7 +76,7 @@ def write_report(
         Section("Separation", comparison.separation.blocks()),
         Section(
             "Results",
-            [*comparison.estimate_blocks(), *comparison.caveats(), *comparison.prior_blocks()],
+            [*estimate_blocks(comparison), *caveats(comparison), *prior_blocks(comparison)],
             pictures,
         ),
     ]
@@ -80,7 +86,7 @@ def write_report(
             _image("Traces of the chains", plots.chains(posterior, most=4)),
         ]
         widening = _image("Estimates as the prior widens", plots.widening(sensitivity))
-        sections.append(Section("The posterior", comparison.posterior_blocks(), pictures))
+        sections.append(Section("The posterior", posterior_blocks(comparison), pictures))
         sections.append(Section("Prior sensitivity", _untitled(sensitivity.blocks()), [widening]))
     title = f"Checks ({TITLES[leading.method]})"
     try:

@@ -1,0 +1,186 @@
+"""A comparison of methods, as text and as JSON."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.display import Block, Grid, Heading, number, percent, span
+from bayes_logreg.errors import listing, option
+from bayes_logreg.estimators.estimate import PosteriorEstimate
+from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.reporting.export import json_ready
+from bayes_logreg.results import wording
+from bayes_logreg.results.fit import Fit
+
+
+def overdispersion_sentences(comparison: Comparison) -> list[str]:
+    """What `overdispersion` means, if it applies."""
+    if not (found := comparison.overdispersion):
+        return []
+    figures = f"Pearson chi-square / df = {found['ratio']:.2f}, p = {found['p_value']:.2g}"
+    if not comparison.overdispersed:
+        return [f"No clear overdispersion ({figures})."]
+    return [
+        f"Overdispersion ({figures}): the counts vary more than the model allows, so these "
+        "intervals are too narrow. Add a missing predictor, or a group intercept such "
+        "as (1 | clinic)."
+    ]
+
+
+def caveats(comparison: Comparison) -> list[str]:
+    """Methods that could not run, and anything unusual about those that did."""
+    by_reason: dict[str, list[str]] = {}
+    for method, reason in comparison.unavailable.items():
+        by_reason.setdefault(reason, []).append(TITLES[method])
+    said = [f"{listing(names)} unavailable: {reason}" for reason, names in by_reason.items()]
+    said += [note for fit in comparison.fits.values() for note in fit.notes]
+    if comparison.table[["lower", "upper"]].isna().any(axis=None):
+        said.append("A limit shown as 'not found' is one whose search did not converge.")
+    return [*said, *overdispersion_sentences(comparison)]
+
+
+def estimate_blocks(comparison: Comparison) -> list[Block]:
+    """The side-by-side table, then the intervals."""
+    header = ["term", *(TITLES[method] for method in comparison.fits)]
+    side_by_side = [
+        [
+            term,
+            *(
+                number(
+                    row[m],
+                    absent="undetermined"
+                    if m == "mle" and term in comparison.data.schema.terms
+                    else "-",
+                )
+                for m in comparison.fits
+            ),
+        ]
+        for term, row in comparison.estimates.iterrows()
+    ]
+    rows, previous = [], None
+    for (term, method), row in comparison.table.iterrows():
+        cells = [number(row.se, 3), span(row.lower, row.upper), ""]
+        if not np.isnan([row.odds_ratio, row.odds_ratio_lower]).all():
+            ratios = wording.ratio(row.estimate), wording.ratio_span(row.lower, row.upper)
+            cells[-1] = "{} ({})".format(*ratios)
+        rows.append([term if term != previous else "", TITLES[method], *cells])
+        previous = term
+    kinds = listing(
+        f"{TITLES[m]} {fit.interval_label(comparison.level)}" for m, fit in comparison.fits.items()
+    )
+    return [
+        Heading("Estimates (log odds)"),
+        Grid(header, side_by_side),
+        Heading("Uncertainty"),
+        Grid(
+            ["term", "method", "se", f"{percent(comparison.level)} interval", "odds ratio"], rows, 2
+        ),
+        f"Intervals: {kinds}.",
+    ]
+
+
+def posterior_blocks(comparison: Comparison) -> list[Block]:
+    """ArviZ's summary with its verdict."""
+    if (fit := comparison.fits.get("posterior")) is None:
+        return []
+    robust = fit.require_posterior("A summary").heavy_tailed
+    grid = wording.arviz_grid(fit.summary(comparison.level), robust)
+    return [Heading("ArviZ summary of the posterior"), grid, fit.verdict]
+
+
+def group_blocks(comparison: Comparison) -> list[Block]:
+    """Each group's name and intercept, but only on request."""
+    if not comparison.data.schema.groups:
+        return []
+    if not comparison.lists_groups:
+        return [f"To list each group by name with its intercept, add {option('groups', True)}."]
+    rows = [
+        [*key, number(row.estimate, 3), span(row.lower, row.upper)]
+        for key, row in comparison["posterior"].group_effects(comparison.level).iterrows()
+    ]
+    return [
+        Heading("Group intercepts (log odds, relative to the overall intercept)"),
+        Grid(["grouping", "group", "mean", f"{percent(comparison.level)} interval"], rows, 2),
+    ]
+
+
+def prior_blocks(comparison: Comparison) -> list[Block]:
+    """The priors, if any method used them."""
+    if not comparison.fits.keys() & {"map", "posterior"}:
+        return []
+    return [Heading("Priors"), *wording.prior_blocks(comparison.data.schema, comparison.level)]
+
+
+def blocks(comparison: Comparison) -> list[Block]:
+    """The comparison as headings, sentences and tables."""
+    schema = comparison.data.schema
+    return [
+        Heading(schema.encoder.text),
+        *wording.data_sentences(schema),
+        comparison.separation.sentence,
+        *prior_blocks(comparison),
+        *estimate_blocks(comparison),
+        *caveats(comparison),
+        *posterior_blocks(comparison),
+        *group_blocks(comparison),
+    ]
+
+
+def _method_json(fit: Fit, level: float) -> dict[str, Any]:
+    terms = fit.summary(level).to_dict("index")
+    for row, kind in zip(terms.values(), fit.intervals(level).kinds, strict=True):
+        lost = np.isnan([row["lower"], row["upper"]]).any()
+        row["interval"] = f"{kind} (did not converge)" if lost else kind
+        if np.isnan(row["estimate"]):
+            row["estimate"] = "undetermined"
+    return terms
+
+
+def to_dict(comparison: Comparison) -> dict[str, Any]:
+    """What `--json` prints."""
+    schema = comparison.data.schema
+    result: dict[str, Any] = {
+        "formula": schema.encoder.text,
+        "level": comparison.level,
+        "data": {
+            "rows_used": schema.rows.used,
+            "rows_dropped": sum(schema.rows.dropped.values()),
+            "dropped": schema.rows.dropped,
+            "event": schema.outcome.event,
+            "classes": dict(zip(schema.outcome.classes, schema.rows.class_totals, strict=True)),
+            "notes": schema.rows.notes,
+        },
+        "separation": {"kind": comparison.separation.kind, "terms": comparison.separation.terms},
+        "priors": {
+            prior.term: {
+                "prior": wording.prior_name(prior),
+                "location": prior.location,
+                "scale": prior.scale,
+                "odds_ratio_range": wording.prior_odds_ratios(prior, comparison.level),
+            }
+            for prior in schema.priors
+        },
+        "methods": {
+            method: _method_json(fit, comparison.level) for method, fit in comparison.fits.items()
+        },
+        "unavailable": comparison.unavailable,
+        "overdispersion": comparison.overdispersion,
+        "notes": caveats(comparison),
+    }
+    if (fit := comparison.fits.get("posterior")) and isinstance(fit.estimate, PosteriorEstimate):
+        run = fit.estimate.chains
+        result["sampling"] = {
+            "sampler": run.sampler,
+            "chains": len(run.points),
+            "draws": run.points.shape[1],
+            "seed": fit.estimate.seed,
+            "divergences": run.divergences,
+            "estimate": "median" if fit.estimate.heavy_tailed else "mean",
+            "sound": not fit.estimate.complaints,
+            "verdict": fit.verdict,
+            "set_aside": fit.estimate.attempts,
+        }
+        if schema.groups and comparison.lists_groups:
+            result["groups"] = fit.group_effects(comparison.level).reset_index()
+    return json_ready(result)
