@@ -68,8 +68,9 @@ def test_an_unused_column_does_not_choose_the_decimal_mark(csv, command, tmp_pat
 
 def test_ticked_answers_are_not_decimals(csv):
     path = csv(DATA.assign(g=DATA.g.map({"a": "1", "b": "1,2", "c": "1,3"})))
-    with pytest.raises(blr.InputError, match=r"list of answers.*C\(g\)"):
-        answer(path)
+    for source in (path, pd.read_csv(path)):
+        with pytest.raises(blr.InputError, match=r"list of answers.*C\(g\)"):
+            answer(source)
     assert list(answer(path, "y ~ C(g)")) == ["Intercept", "C(g)[T.1,2]", "C(g)[T.1,3]"]
 
 
@@ -141,6 +142,7 @@ def test_bands_are_levels_and_spreadsheet_errors_are_missing(csv):
         "Total,10,27,80\n",
         "\nGrand total:,,27,80\n\nSource: the lab\n",
         ",,,\nMin,1,1,20\nMax,4,13,20\nQ1,2,3,20\nMedian,2.5,6,20\n",
+        "\n\nMin value,1,1,20\nMax value,4,13,20\n\nOverall mean,2.5,7,20\n",
         "\nSummary,,,\nMean,2.5,6.75,20\n",
     ],
 )
@@ -155,6 +157,8 @@ def test_summaries_below_the_data_are_left_out(below, csv):
     [
         DOSES + "Total,9,30,90\n",
         DOSES + "Median,2.5,6,20\n",
+        DOSES + "Combined,2.5,27,80\n",
+        DOSES + "\nMedian,2,6,20\n\ne,5,18,20\nf,6,19,20\n\nMedian,5,18,20\n",
         DOSES + ",10,27,80\n",
         DOSES.replace("\n", "\nTotal,10,27,80\n", 1),
         DOSES.replace("c,", "Subtotal,3,5,40\nc,") + "Subtotal,7,22,40\n",
@@ -283,6 +287,8 @@ def test_row_names_as_r_writes_them(separator, csv):
 def test_messages_name_the_format_or_the_guessed_code_page(csv):
     with pytest.raises(blr.InputError, match="an R data file"):
         answer(csv("\x8b", "a.rds", "latin-1"))
+    with pytest.raises(blr.InputError, match=r"a \.parquet file, not text"):
+        answer(io.BytesIO(DATA.to_parquet()))
     with pytest.raises(blr.InputError, match=r"no column 'płeć'.*encoding="):
         answer(csv(DATA.rename(columns={"x": "płeć"}), encoding="cp1250"), "y ~ płeć")
 

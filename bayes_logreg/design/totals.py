@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from bayes_logreg.errors import InputError
 from bayes_logreg.numerics.blocks import Array
@@ -10,14 +11,24 @@ from bayes_logreg.reading.columns import Column, Labels
 from bayes_logreg.reading.layout import TOTAL
 from bayes_logreg.reading.table import Table
 
+LABEL = rf"\s*({TOTAL}|all \w+|combined|pooled)[:\s]*"
+
+
+def _labelled(frame: pd.DataFrame) -> Array:
+    """Which rows have a cell such as Total."""
+    labelled = np.zeros(len(frame), dtype=bool)
+    for _, cells in frame.items():
+        if cells.dtype in ("str", "category"):
+            labelled |= cells.astype("str").str.fullmatch(LABEL, case=False).to_numpy(bool)
+    return labelled
+
 
 def refuse_totals(table: Table, rows: Array, counts: Array, columns: Mapping[str, Column]) -> None:
     """Totals, subtotals and margins together count every observation a whole number of times."""
-    labelled = np.zeros(len(rows), dtype=bool)
-    for _, cells in table.frame.items():
-        if cells.dtype in ("str", "category"):
-            named = cells.astype("str").str.fullmatch(rf"\s*({TOTAL})[:\s]*", case=False)
-            labelled |= named.to_numpy(bool)[rows]
+    sizes = counts.sum(axis=0)
+    largest = rows[sizes == sizes.max()][[0, -1]]  # if any row is a total, one of these is
+    any_totals = any(_labelled(table.frame.iloc[row : row + 1]) for row in largest)
+    labelled = _labelled(table.frame)[rows] if any_totals else np.zeros(len(rows), dtype=bool)
     totals, others = counts[:, labelled].sum(axis=1), counts[:, ~labelled].sum(axis=1)
     times = round(totals.sum() / others.sum()) if others.any() else 0
     # A total stands for several rows, which a level that is merely called Total does not.

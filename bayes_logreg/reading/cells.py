@@ -205,7 +205,9 @@ class CellReader:
         cell = text[codes[row]]
         return InputError(
             f"Column {name!r} should hold numbers, but {self.table.where(row)} has {cell[:60]!r}; "
-            f"correct the cell, or declare it missing with {option('missing')}"
+            f"correct the cell, or declare it missing with {option('missing', cell[:60])}"
+            + ", or delete the row if it is part of the header"
+            * (row == 0 and self.table.lines is not None)
             + f", or write C({name}) if the values are levels" * levels
             + "."
         )

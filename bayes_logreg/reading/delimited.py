@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from itertools import islice
 
 import numpy as np
@@ -61,7 +61,7 @@ def _without_padding(text: str, delimiter: str) -> str:
     """Remove the spaces that would hide an opening quote, or count as separators."""
     if delimiter == " ":
         return re.sub(rf"(?m)({QUOTED})|^ +| +$|( ) +", r"\1\2", text)
-    if '"' in text and ' "' in text:
+    if " " in text and '"' in text and ' "' in text:  # single characters are found fastest
         return re.sub(rf"(?m)(?:^|(?<=[{delimiter}])) *({QUOTED})", r"\1", text)
     return text
 
@@ -82,12 +82,12 @@ def _cells(text: str, delimiter: str, width: int, first_line: int) -> tuple[pd.D
     """Every row, cut or padded to `width` and indexed by line, and how many cells each had."""
     from pyarrow import csv as arrow_csv
 
-    def read(rows: Iterable[str], cells: int) -> pd.DataFrame:
+    def read(rows: str, cells: int) -> pd.DataFrame:
         def set_aside(row: arrow_csv.InvalidRow) -> str:
             ragged.setdefault(row.actual_columns, {})[row.number - 1] = row.text
             return "skip"
 
-        content, keys = "\n".join([*rows, ""]).encode(), list(map(str, range(cells)))
+        content, keys = f"{rows}\n".encode(), list(map(str, range(cells)))
         return arrow_csv.read_csv(
             pa.py_buffer(content),
             # Threads would lose the numbers of the rows set aside.
@@ -102,13 +102,13 @@ def _cells(text: str, delimiter: str, width: int, first_line: int) -> tuple[pd.D
         ).to_pandas()
 
     ragged: dict[int, dict[int, str]] = {}  # by number of cells, then position
-    frame = read([text], width)
+    frame = read(text, width)
     widths = np.full(len(frame) + sum(map(len, ragged.values())), width)
     if ragged:
         frame.index = np.delete(np.arange(len(widths)), [i for at in ragged.values() for i in at])
         parts = [frame]
         for cells, rows in list(ragged.items()):
-            part, positions = read(rows.values(), cells), np.array(list(rows))
+            part, positions = read("\n".join(rows.values()), cells), np.array(list(rows))
             if len(part) < len(rows):  # the last has a quote that never closes
                 raise csv.Error("a quotation mark is never closed")
             widths[positions] = cells
@@ -116,8 +116,8 @@ def _cells(text: str, delimiter: str, width: int, first_line: int) -> tuple[pd.D
             parts.append(part.iloc[:, :width].set_axis(positions))
         frame = pd.concat(parts).sort_index().fillna("")
 
-    starts = np.arange(len(frame))
-    if text.count("\n") >= len(frame) or "\n\n" in text or text.startswith("\n"):
+    starts, blank = np.arange(len(frame)), blank_rows(frame)
+    if len(blank) or ('"' in text and text.count("\n") >= len(frame)):
         lines = text.split("\n")
         breaks = sum(cells.str.count("\n").to_numpy() for _, cells in frame.items()) + 0 * starts
         for rows in ragged.values():
@@ -129,7 +129,7 @@ def _cells(text: str, delimiter: str, width: int, first_line: int) -> tuple[pd.D
                     f"A quotation mark on line {first_line + start} swallows the rows below; "
                     "remove it."
                 )
-        widths[[i for i in blank_rows(frame) if not lines[starts[i]]]] = 1
+        widths[[i for i in blank if not lines[starts[i]]]] = 1
     return frame.set_axis(first_line + starts), widths
 
 
@@ -176,8 +176,7 @@ def _parse(text: str, wanted: Collection[str]) -> Table:
 
 def parse(text: str, wanted: Collection[str]) -> Table:
     """Read delimited text. `wanted` names columns that the header should have."""
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
     try:
         return _parse(text.removeprefix("\ufeff"), wanted)
     except (csv.Error, pa.ArrowInvalid) as error:

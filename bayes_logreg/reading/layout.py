@@ -13,11 +13,13 @@ from bayes_logreg.reading.table import name_key
 
 EDGE_ROWS = 50  # how far from the top or the bottom anything but data is looked for
 NUMERAL = re.compile(r"[-+\u2212]?[.,]?\d[-+e\d.,' ]*%?", re.IGNORECASE)
+WORDS = re.compile(r"(?!(n/?a|nan|null)$).*[^\W\d]", re.IGNORECASE | re.DOTALL)
 NOTE = re.compile(r"((sources?|notes?)\s*:|[*#\u2020] |```)", re.IGNORECASE)
 TOTAL = r"(\w+ )?(sub-?)?total(s|e|es)?( \w+)?|sum|summe|gesamt|overall|all|합계|총계|소계"
-AVERAGE = r"mean|average|avg|median|평균"
+AVERAGE = r"([a-z]+ )?(mean|average|avg|median)( [a-z]+)?|평균"
 # These are also names, states and answers, so one of them alone proves nothing.
-STATISTIC = r"min(imum)?|max(imum)?|n|count|s\.?[de]|st(an)?d(ard)?\.? ?(dev\w*)?|variance|range"
+STATISTIC = r"(min|max)(imum)?( [a-z]+)?|n|count|s\.?[de]|st(an)?d(ard)?\.? ?(dev\w*)?|range"
+SUMMARY = f"{TOTAL}|{AVERAGE}|{STATISTIC}"
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -73,7 +75,7 @@ def _extra_headers(top: list[_Row]) -> list[_Row]:
     for count, row in enumerate(top[:4]):
         if numeric := [j for j, cell in enumerate(row.cells) if NUMERAL.fullmatch(cell)]:
             words = [
-                {above.cells[j] for j in numeric if re.search(r"[^\W\d]", above.cells[j])}
+                {above.cells[j] for j in numeric if WORDS.match(above.cells[j])}
                 for above in top[:count]
             ]
             # A row of data with no number in it still shares its levels with other rows.
@@ -103,14 +105,24 @@ def _first_note(bottom: list[_Row], widths: Array, width: int) -> int:
     return first
 
 
-def _label(row: _Row, body: pd.DataFrame, words: str) -> int | None:
-    """The column in which a row is named by one of these words, as no other row is."""
+def _label(row: _Row, words: str) -> int | None:
+    """The column of a row's first text, if that is one of these words."""
     for j, cell in enumerate(row.cells):
-        if re.fullmatch(rf"({words})[.:]?( ?\(.*\))?", cell, re.IGNORECASE):
-            return j if (body.iloc[:, j].str.strip() == cell).sum() == 1 else None
         if cell and not NUMERAL.fullmatch(cell):
-            break
+            return j if re.fullmatch(rf"(?i)({words})[.:]?( ?\(.*\))?", cell) else None
     return None
+
+
+def _first_use(row: _Row, column: int, body: pd.DataFrame) -> int:
+    """The position of the first row that has this one's label."""
+    return int((body.iloc[:, column].str.strip() == row.cells[column]).argmax())
+
+
+def _summary_error(row: _Row, column: int) -> InputError:
+    return InputError(
+        f"Line {row.line} is labelled {row.cells[column]!r}, like a summary of other rows; delete "
+        "such rows, or give them another label if they are data."
+    )
 
 
 def _adds_up(row: _Row, body: pd.DataFrame) -> bool:
@@ -123,32 +135,39 @@ def _adds_up(row: _Row, body: pd.DataFrame) -> bool:
     return sum(matches) > max(len(matches) / 2, 1)
 
 
-def _first_summary(bottom: list[_Row], body: pd.DataFrame, wanted: Collection[str]) -> int:
-    """Where rows such as Total or Median begin: below a blank row, or where they add up."""
-    labels = [_label(row, body, f"{TOTAL}|{AVERAGE}|{STATISTIC}") for row in bottom]
-    named = [label is not None for label in labels]
+def _summary_below_gap(bottom: list[_Row], body: pd.DataFrame, blank: Array) -> int | None:
+    """Where a last block of rows such as Min and Median begins, below a blank row."""
+    labels = [_label(row, SUMMARY) for row in bottom]
     for i in range(1, len(bottom)):
-        if bottom[i].after_gap and not bottom[i - 1].after_gap:  # and not just double spacing
-            block = named[i + (_filled(bottom[i].cells) == 1 and not named[i]) :]  # past a heading
-            if block and block[0] and 2 * sum(block) > len(block):
+        if not bottom[i].after_gap or bottom[i - 1].after_gap:  # or is just double spacing
+            continue
+        start = i + (_filled(bottom[i].cells) == 1 and labels[i] is None)  # past a heading
+        block = labels[start:]
+        if block and (column := block[0]) is not None and 2 * block.count(None) < len(block):
+            first_use = _first_use(bottom[start], column, body)
+            if first_use == bottom[start].position:
                 return i
-    first = len(bottom)
-    while first > 2 and named[first - 1]:
-        first -= 1
-    for i, row in enumerate(bottom[first:], first):
-        column = labels[i] or 0
-        if _label(row, body, TOTAL) is not None and _adds_up(row, body) and i == first:
-            return i
-        is_level = names_found([body.columns[column]], wanted) and not NUMERAL.fullmatch(
-            bottom[first - 1].cells[column]
-        )
-        if not is_level and (
-            len(bottom) - first > 1 or _label(row, body, f"{TOTAL}|{AVERAGE}") is not None
-        ):
-            raise InputError(
-                f"Line {row.line} is labelled {row.cells[column]!r}, like a summary of the rows "
-                "above; delete it, or give it another label if it is data."
-            )
+            if blank[blank.argmin() : first_use].any():  # each group of rows has its own
+                raise _summary_error(bottom[start], column)
+    return None
+
+
+def _last_total(bottom: list[_Row], body: pd.DataFrame, wanted: Collection[str]) -> int:
+    """Where summaries begin straight below the data. Only a Total can prove that it is one."""
+    labelled: list[tuple[_Row, int]] = []
+    for row in reversed(bottom[2:]):
+        column = _label(row, SUMMARY)
+        if column is None or _first_use(row, column, body) < row.position:
+            break
+        labelled.insert(0, (row, column))
+    if labelled:
+        (row, column), first = labelled[0], len(bottom) - len(labelled)
+        if _label(row, TOTAL) is not None and _adds_up(row, body):
+            return first
+        above, name = bottom[first - 1].cells[column], body.columns[column]
+        is_level = names_found([name], wanted) and not NUMERAL.fullmatch(above)
+        if not is_level and (len(labelled) > 1 or _label(row, STATISTIC) is None):
+            raise _summary_error(row, column)
     return len(bottom)
 
 
@@ -167,7 +186,9 @@ def data_rows(
     headers = _extra_headers(_rows_at(body, filled[:EDGE_ROWS], blank))
     bottom = _rows_at(body, filled[len(headers) :][-EDGE_ROWS:], blank)
     prose = _first_note(bottom, widths, body.shape[1])
-    end = _first_summary(bottom[:prose], body, wanted)
+    end = _summary_below_gap(bottom[:prose], body, blank) or _last_total(
+        bottom[:prose], body, wanted
+    )
     notes = [
         f"Left out as {what}: line{'s' * (len(rows) > 1)} {listing(row.line for row in rows)}."
         for what, rows in (("part of the header", headers), ("a summary", bottom[end:prose]))

@@ -24,7 +24,10 @@ def plain_numbers(cells: pd.Series) -> Array | None:
     """The quick reading, for cells that are all empty or ordinary finite numbers."""
     text = pa.array(cells)
     try:
-        numbers = compute.cast(compute.if_else(compute.equal(text, ""), None, text), pa.float64())
+        for part in (text[:SAMPLE_ROWS], text):  # Arrow is slow to fail on a long column of text
+            empty = compute.equal(part, "")
+            filled = compute.if_else(empty, None, part) if compute.any(empty).as_py() else part
+            numbers = filled.cast(pa.float64())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
     if compute.all(compute.is_finite(numbers)).as_py() is False:
@@ -67,8 +70,8 @@ def could_be_thousands(cells: pd.Series, table: Table) -> bool:
 
 
 def could_be_lists(cells: pd.Series, table: Table) -> bool:
-    """Whether cells such as 1,2 in a comma-separated file might be several answers ticked."""
-    if table.decimal or table.delimiter != ",":
+    """Whether cells such as 1,2 might be several answers ticked, rather than decimals."""
+    if table.decimal or table.delimiter == ";":
         return False
     pairs = cells[cells.str.fullmatch(r"[-+]?\d*,\d+")]
     return len(pairs) > 0 and bool(pairs.str.fullmatch(r"1?\d,([1-9]|1\d)").all())

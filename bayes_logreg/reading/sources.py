@@ -49,11 +49,22 @@ OTHER_FORMATS = {
     }.items()
     for suffix in suffixes.split()
 }
+SIGNATURES = {
+    b"PK\x03\x04": "an .xlsx or .ods workbook, or a .zip archive",
+    b"\xd0\xcf\x11\xe0": "an .xls workbook",
+    b"PAR1\x15": "a .parquet file",
+    b"<stata_dta>": "a Stata .dta file",
+    b"$FL2@": "an SPSS .sav file",
+    b"\x1f\x8b": "a compressed .gz file",
+}
 
 
 def _text_table(content: bytes, wanted: Collection[str], encoding: str | None) -> Table:
     import chardet
 
+    for start, kind in SIGNATURES.items():
+        if content.startswith(start):
+            raise InputError(f"The input is {kind}, not text; give a file with its true extension.")
     used = (
         encoding
         or chardet.detect(
