@@ -1,0 +1,236 @@
+"""The joint prior of a model: independent blocks on a linear recoding of its coefficients.
+
+    standard coefficient = matrix @ coef + shift = location + scale * z
+
+Each block of z has one kind of prior. With several equations, a standard coefficient has one z
+for each, and the family mixes them. Group effects are further blocks, on the effects themselves.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.priors.normal import Normal
+from bayes_logreg.priors.prior import Prior, Spread
+
+# mean: the mean log odds. intercept: the same without the offset. level: the log odds of a level.
+# named: a slope as it is reported. line: a slope at the means of the other variables.
+# levels: differences between levels. bends: a curve's departures from a straight line.
+type Meaning = Literal["mean", "intercept", "level", "named", "line", "levels", "bends", "aliased"]
+
+
+class Statement(NamedTuple):
+    """One prior, and the standard coefficients that it is for."""
+
+    term: str
+    meaning: Meaning
+    prior: Prior
+    unit: float  # a standard coefficient is the effect of so many of the user's units
+    rows: tuple[int, ...]
+    crossed: bool = False  # whether it is averaged over variables that it interacts with
+
+    @property
+    def is_slope(self) -> bool:
+        return self.meaning not in ("mean", "intercept", "level")
+
+
+class Block(NamedTuple):
+    """Variables that share a kind of prior: `parts` independent ones, each with `size` values."""
+
+    prior: Prior
+    parts: int
+    size: int
+    start: int  # among the z, which the group effects follow
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + self.parts * self.size)
+
+    @property
+    def joint(self) -> bool:
+        """Whether each part must be a multivariate variable."""
+        return self.size > 1 and not self.prior.gaussian
+
+    def of(self, z: Array) -> Array:
+        """(..., parts, size)."""
+        return z[..., self.span].reshape(*z.shape[:-1], self.parts, self.size)
+
+
+@dataclass(frozen=True)
+class Priors:
+    """Arrays have one row for each standard coefficient, and `matrix` is square."""
+
+    statements: tuple[Statement, ...]
+    matrix: Array  # on working coefficients
+    shift: Array
+    location: Array
+    scale: Array
+    mixing: Array  # (equations, equations)
+    groups: tuple[tuple[Prior, int], ...] = ()  # each grouping's prior and size
+
+    def marked(self, test: Callable[[Statement], bool]) -> Array:
+        """Which standard coefficients have a statement that passes a test."""
+        marks = np.zeros(len(self.scale), dtype=bool)
+        marks[[row for s in self.statements if test(s) for row in s.rows]] = True
+        return marks
+
+    @cached_property
+    def flat(self) -> Array:
+        return self.marked(lambda statement: not statement.prior.proper)
+
+    def widened(self, factor: float, which: Array | None = None) -> "Priors":
+        """With the scale of every slope, or of those marked, multiplied by `factor`."""
+        which = self.marked(lambda statement: statement.is_slope) if which is None else which
+        return replace(self, scale=np.where(which, factor * self.scale, self.scale))
+
+    def made_normal(self, test: Callable[[Prior], object], factor: float) -> "Priors":
+        """With Normal priors, `factor` times as wide, in place of those that pass a test."""
+        statements = [s._replace(prior=Normal()) if test(s.prior) else s for s in self.statements]
+        wider = self.widened(factor, self.marked(lambda statement: bool(test(statement.prior))))
+        return replace(wider, statements=tuple(statements))
+
+    def given_scale(self, spread: float) -> "Priors":
+        """With the learned scale fixed."""
+        return self.made_normal(lambda prior: prior.spread, spread)
+
+    @cached_property
+    def _rows_by_kind(self) -> dict[tuple[Prior, int], list[int]]:
+        by_prior: dict[tuple[Prior, int], list[int]] = {}
+        for _, _, prior, _, rows, _ in self.statements:
+            by_prior.setdefault((prior, 1 if prior.gaussian else len(rows)), []).extend(rows)
+        kinds: dict[tuple[Prior, int], list[int]] = {}
+        for (prior, width), members in by_prior.items():
+            standard = prior.moved(mu=0.0, sigma=1.0, autoscale=False)
+            kinds.setdefault((standard, width), []).extend(members)
+        return dict(sorted(kinds.items(), key=lambda item: (item[0][0].name, item[0][1])))
+
+    @cached_property
+    def order(self) -> Array:
+        """The standard coefficients as z has them: block by block, with equations innermost."""
+        return np.concatenate(list(self._rows_by_kind.values()))
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """Those of the coefficients, then those of the group effects."""
+        shapes = [
+            (prior, len(rows) // width, width * len(self.mixing))
+            for (prior, width), rows in self._rows_by_kind.items()
+        ]
+        blocks, start = [], 0
+        for prior, parts, size in [*shapes, *((prior, size, 1) for prior, size in self.groups)]:
+            blocks.append(Block(prior, parts, size, start))
+            start += parts * size
+        return blocks
+
+    @property
+    def coefficient_blocks(self) -> list[Block]:
+        return self.blocks[: len(self._rows_by_kind)]
+
+    @cached_property
+    def scaled_blocks(self) -> list[Block]:
+        """The blocks with an unknown spread, in the spreads' order: groupings first."""
+        count = len(self._rows_by_kind)
+        return [block for block in self.blocks[count:] + self.blocks[:count] if block.prior.spread]
+
+    @property
+    def spreads(self) -> list[Spread]:
+        return [block.prior.spread for block in self.scaled_blocks if block.prior.spread]
+
+    @cached_property
+    def _unmixing(self) -> Array:
+        return np.linalg.inv(self.mixing)
+
+    @cached_property
+    def jacobian(self) -> Array:
+        """The derivative of z in the flattened working coefficients."""
+        by_row = (self.matrix / self.scale[:, None])[self.order]
+        both = by_row[:, None, None, :] * self._unmixing[..., None]
+        return both.reshape(-1, len(self.mixing) * len(by_row))
+
+    @cached_property
+    def _origin(self) -> Array:
+        by_row = ((self.shift - self.location) / self.scale)[self.order]
+        return np.outer(by_row, self._unmixing.sum(axis=1)).ravel()
+
+    @cached_property
+    def inverse(self) -> Array:
+        """Of `matrix`. What rounding left of a zero is made zero."""
+        size = np.abs(self.matrix).max(axis=1)
+        inverse = np.linalg.inv(self.matrix / size[:, None])
+        inverse[np.abs(inverse) < 1e-13 * np.abs(inverse).max(axis=0)] = 0
+        return inverse / size
+
+    def to_standard(self, coef: Array) -> Array:
+        """The z of flattened coefficients."""
+        return self._origin + coef @ self.jacobian.T
+
+    def from_standard(self, z: Array) -> Array:
+        """The flattened coefficients that z gives."""
+        mixed = z.reshape(*z.shape[:-1], len(self.scale), -1) @ self.mixing.T
+        standard = self.location + self.scale * mixed[..., np.argsort(self.order), :].mT
+        return ((standard - self.shift) @ self.inverse.T).reshape(z.shape)
+
+    def by_block(self, points: Array) -> Iterator[tuple[Block, Array, Array]]:
+        """Each block with its z, once any spread is divided out, and the log of that spread."""
+        size = len(self.jacobian)
+        z = np.concatenate([self.to_standard(points[..., :size]), points[..., size:]], axis=-1)
+        log_spreads = points[..., self.blocks[-1].span.stop :]
+        for block in self.blocks:
+            if block.prior.spread:
+                log_spread = log_spreads[..., self.scaled_blocks.index(block)]
+                yield block, block.of(z) * np.exp(-log_spread)[..., None, None], log_spread
+            else:
+                yield block, block.of(z), np.zeros(())
+
+    def log_density(self, points: Array) -> Array:
+        """Of whole points, whose spreads are on the log scale, up to a constant."""
+        total = np.zeros(points.shape[:-1])
+        for block, z, log_spread in self.by_block(points):
+            total += block.prior.log_density(z).sum(axis=-1)
+            if spread := block.prior.spread:
+                total += spread.log_density(np.exp(log_spread))
+                total += (1 - block.parts * block.size) * log_spread
+        return total
+
+    def draw(self, count: int, random: np.random.Generator) -> Array:
+        """(count, parameters) points. What is drawn under a flat prior means nothing."""
+        spreads = np.reshape([prior.draw(count, random) for prior in self.spreads], (-1, count))
+        z = np.hstack(
+            [b.prior.draw((count, b.parts, b.size), random).reshape(count, -1) for b in self.blocks]
+        )
+        for block, spread in zip(self.scaled_blocks, spreads, strict=True):
+            z[:, block.span] *= spread[:, None]
+        size = len(self.jacobian)
+        return np.hstack([self.from_standard(z[:, :size]), z[:, size:], np.log(spreads.T)])
+
+    def penalty(self, coef: Array) -> tuple[float, Array]:
+        """Minus the log density of the coefficients, and its gradient. Spreads must be fixed."""
+        z, value, gradients = self.to_standard(coef), 0.0, []
+        for block in self.coefficient_blocks:
+            value -= block.prior.log_density(own := block.of(z)).sum()
+            gradients.append(block.prior.gradient(own))
+        return value, np.concatenate(gradients, axis=None) @ self.jacobian
+
+    @cached_property
+    def gaussian(self) -> bool:
+        return all(block.prior.gaussian for block in self.blocks)
+
+    def _curvature(self, z: Array, convex: bool) -> Array:
+        parts = [
+            block.prior.curvature(block.of(z), convex)
+            @ np.moveaxis(block.of(self.jacobian.T), 0, 2)
+            for block in self.coefficient_blocks
+        ]
+        return self.jacobian.T @ np.concatenate([part.reshape(-1, len(z)) for part in parts])
+
+    @cached_property
+    def _precision(self) -> Array:
+        return self._curvature(self._origin, convex=True)
+
+    def curvature(self, coef: Array, convex: bool = False) -> Array:
+        """The Hessian of `penalty`; with `convex`, without what heavy tails take from it."""
+        return self._precision if self.gaussian else self._curvature(self.to_standard(coef), convex)
