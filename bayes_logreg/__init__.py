@@ -8,13 +8,45 @@ Names are imported on first use, so that `--help` does not wait for NumPy.
 
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if sys.version_info < (3, 12):  # noqa: UP036
     raise ImportError("bayes_logreg needs Python 3.12 or newer, as PyMC 6 does.")
 
+__version__ = "0.3.0"
+__all__ = [
+    "Checks", "Comparison", "Exponential", "Fit", "Flat", "HalfNormal", "HalfStudentT",
+    "InputError", "LearnedScale", "Model", "Normal", "Sensitivity", "SeparationVerdict",
+    "Steadiness", "StudentT", "Unavailable", "compare_formulas", "load", "logit", "plots", "save",
+    "sigmoid", "study_hours", "write_report", "write_table",
+]  # fmt: skip
+
+_HOMES = {
+    "analysis.checks": "Checks",
+    "analysis.comparison": "Comparison SeparationVerdict",
+    "analysis.sensitivity": "Sensitivity",
+    "analysis.steadiness": "Steadiness",
+    "errors": "InputError Unavailable",
+    "families.odds": "logit sigmoid",
+    "model": "Model compare_formulas",
+    "priors": "Exponential Flat HalfNormal HalfStudentT LearnedScale Normal StudentT",
+    "reading.examples": "study_hours",
+    "reporting.export": "write_table",
+    "reporting.report": "write_report",
+    "results.fit": "Fit",
+    "storage.loading": "load",
+    "storage.saving": "save",
+}
+
 if TYPE_CHECKING:
-    from bayes_logreg.core.distributions import (
+    from bayes_logreg.analysis.checks import Checks
+    from bayes_logreg.analysis.comparison import Comparison, SeparationVerdict
+    from bayes_logreg.analysis.sensitivity import Sensitivity
+    from bayes_logreg.analysis.steadiness import Steadiness
+    from bayes_logreg.errors import InputError, Unavailable
+    from bayes_logreg.families.odds import logit, sigmoid
+    from bayes_logreg.model import Model, compare_formulas
+    from bayes_logreg.priors import (
         Exponential,
         Flat,
         HalfNormal,
@@ -23,43 +55,22 @@ if TYPE_CHECKING:
         Normal,
         StudentT,
     )
-    from bayes_logreg.core.likelihood import logit, sigmoid
-    from bayes_logreg.errors import InputError, Unavailable
-    from bayes_logreg.model import Model, compare_formulas
     from bayes_logreg.reading.examples import study_hours
     from bayes_logreg.reporting import plots
     from bayes_logreg.reporting.export import write_table
     from bayes_logreg.reporting.report import write_report
     from bayes_logreg.results.fit import Fit
-    from bayes_logreg.storage.saving import load, save
+    from bayes_logreg.storage.loading import load
+    from bayes_logreg.storage.saving import save
+else:  # hidden from type checkers, which would take any misspelt name for one of ours
 
-__version__ = "0.2.0"
-__all__ = [
-    "Exponential", "Fit", "Flat", "HalfNormal", "HalfStudentT", "InputError", "LearnedScale",
-    "Model", "Normal", "StudentT", "Unavailable", "compare_formulas", "load", "logit", "plots",
-    "save", "sigmoid", "study_hours", "write_report", "write_table",
-]  # fmt: skip
-
-_HOMES = {
-    "core.distributions": "Exponential Flat HalfNormal HalfStudentT LearnedScale Normal StudentT",
-    "core.likelihood": "logit sigmoid",
-    "errors": "InputError Unavailable",
-    "model": "Model compare_formulas",
-    "reporting.export": "write_table",
-    "reporting.report": "write_report",
-    "results.fit": "Fit",
-    "storage.saving": "load save",
-    "reading.examples": "study_hours",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name == "plots":
-        return import_module("bayes_logreg.reporting.plots")
-    for home, names in _HOMES.items():
-        if name in names.split():
-            return getattr(import_module(f"bayes_logreg.{home}"), name)
-    raise AttributeError(f"module 'bayes_logreg' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name == "plots":
+            return import_module("bayes_logreg.reporting.plots")
+        for home, names in _HOMES.items():
+            if name in names.split():
+                return getattr(import_module(f"bayes_logreg.{home}"), name)
+        raise AttributeError(f"module 'bayes_logreg' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

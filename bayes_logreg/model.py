@@ -1,9 +1,9 @@
 """`Model`: a formula, its rows and its priors, and everything that can be asked of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,20 +14,27 @@ from bayes_logreg.analysis.comparison import Comparison, SeparationVerdict
 from bayes_logreg.analysis.leave_one_out import held_out
 from bayes_logreg.analysis.refits import widened_posteriors
 from bayes_logreg.analysis.sensitivity import Sensitivity
-from bayes_logreg.core.mode import require_proper_posterior
+from bayes_logreg.core.propriety import require_proper_posterior
 from bayes_logreg.core.separation import Separation, analyse
 from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.from_arrays import from_arrays
 from bayes_logreg.design.from_table import from_table, in_row_order, open_table
+from bayes_logreg.design.new_rows import read_new_rows
 from bayes_logreg.design.options import ROLES, Options, PerRow, Tokens, read_tokens
 from bayes_logreg.design.stated_priors import PriorSpec
-from bayes_logreg.display import Block, Displayable, Heading
+from bayes_logreg.display import Displayable
 from bayes_logreg.errors import InputError, Unavailable, check_probability
-from bayes_logreg.estimators.estimate import PointEstimate
 from bayes_logreg.estimators.gradient_descent import descend
-from bayes_logreg.estimators.methods import METHODS, Sampling, check_methods, estimate
-from bayes_logreg.results import wording
-from bayes_logreg.results.fit import Fit, named
+from bayes_logreg.estimators.methods import (
+    ALL,
+    METHODS,
+    MethodName,
+    Sampling,
+    check_methods,
+    estimate,
+)
+from bayes_logreg.estimators.posterior import Sampler, SamplingOptions
+from bayes_logreg.results.fit import Fit
 
 
 class Model(Displayable):
@@ -51,6 +58,8 @@ class Model(Displayable):
     Raises:
         InputError: if any of these cannot be used. So does every method.
     """
+
+    worded_by = "model"
 
     def __init__(
         self,
@@ -119,10 +128,10 @@ class Model(Displayable):
 
     def fit(
         self,
-        method: str = "posterior",
+        method: MethodName = "posterior",
         *,
         seed: int = 0,
-        sampler: str = "auto",
+        sampler: Sampler = "auto",
         draws: int | None = None,
         chains: int = 4,
     ) -> Fit:
@@ -134,11 +143,13 @@ class Model(Displayable):
         (method,) = check_methods([method])
         return self._fit(method, Sampling(sampler, draws, chains, seed))
 
-    def _fit(self, method: str, sampling: Sampling) -> Fit:
-        key = method, sampling if method == "posterior" else None
+    def _fit(self, method: MethodName, sampling: Sampling) -> Fit:
+        key = method, sampling if METHODS[method].samples else None
         if key in self._fits:
             return self._fits[key]
-        fit = named(method, estimate(self.data.problem, method, sampling), self.data)
+        fit = Fit(
+            method, estimate(self.data.problem, method, sampling), self.data.schema, self.data
+        )
         if key[1]:  # keep one set of draws, so that a loop over seeds does not fill the memory
             self._fits = {k: kept for k, kept in self._fits.items() if k[1] is None}
             self._widened.clear()
@@ -147,9 +158,8 @@ class Model(Displayable):
 
     @cached_property
     def _separation(self) -> Separation:
-        mle = self._fits.get(("mle", None))
-        if mle and isinstance(mle.estimate, PointEstimate):
-            return mle.estimate.separation or Separation("none", np.zeros(len(mle.estimate.point)))
+        if mle := self._fits.get(("mle", None)):
+            return mle._estimate.infinite or Separation("none", np.zeros(len(mle._estimate.centre)))
         return analyse(self.data.problem)
 
     def separation(self) -> SeparationVerdict:
@@ -158,11 +168,11 @@ class Model(Displayable):
 
     def compare(
         self,
-        methods: str | Iterable[str] = METHODS,
+        methods: str | Iterable[str] = ALL,
         *,
         level: float = 0.95,
         groups: bool = False,
-        **sampling: Any,
+        **sampling: Unpack[SamplingOptions],
     ) -> Comparison:
         """Fit several methods. One that cannot be applied is listed with the reason.
 
@@ -170,7 +180,7 @@ class Model(Displayable):
         Other keywords, here and below, are the sampling options of `fit`.
         """
         check_probability("level", level)
-        options, fits, unavailable = Sampling(**sampling), {}, {}
+        options, fits, unavailable = Sampling(**sampling), dict[str, Fit](), dict[str, str]()
         for method in check_methods(methods):
             try:
                 fits[method] = self._fit(method, options)
@@ -187,19 +197,27 @@ class Model(Displayable):
         return self._widened[sampling]
 
     def steadiness(
-        self, methods: str | Iterable[str] = METHODS, *, level: float = 0.95, **sampling: Any
+        self,
+        methods: str | Iterable[str] = ALL,
+        *,
+        level: float = 0.95,
+        **sampling: Unpack[SamplingOptions],
     ) -> steadiness.Steadiness:
         """How the answers move under wider priors, or with one observation dropped or flipped."""
         comparison, options = self.compare(methods, level=level, **sampling), Sampling(**sampling)
-        widened = self._widened_posteriors(options) if "posterior" in comparison.fits else {}
+        widened = self._widened_posteriors(options) if comparison.posterior else {}
         return steadiness.measure(comparison, widened, options)
 
-    def sensitivity(self, *, level: float = 0.95, **sampling: Any) -> Sensitivity:
+    def sensitivity(
+        self, *, level: float = 0.95, **sampling: Unpack[SamplingOptions]
+    ) -> Sensitivity:
         """For each slope: does the conclusion hold, or does the prior decide it?"""
         check_probability("level", level)
         return Sensitivity(self._widened_posteriors(Sampling(**sampling)), level)
 
-    def check(self, method: str = "posterior", **sampling: Any) -> Checks:
+    def check(
+        self, method: MethodName = "posterior", **sampling: Unpack[SamplingOptions]
+    ) -> Checks:
         """Leave-one-out scores and calibration, and for the posterior a predictive check."""
         fit = self.fit(method, **sampling)
         return Checks(fit, held_out(fit, Sampling(**sampling)))
@@ -211,25 +229,36 @@ class Model(Displayable):
         path = descend(self.data.problem, rate=rate, epochs=epochs, per_row=per_row)
         return pd.DataFrame(path, columns=self.data.schema.terms).rename_axis("epoch")
 
-    def to_pymc(self) -> Any:
-        """The `pymc.Model`, to sample or extend. Its `coef` is in the columns' own units."""
+    def design(self, new: Any = None) -> pd.DataFrame:
+        """The design matrix in the user's units: of the rows in use, or of complete new rows."""
+        schema, design = self.data.schema, self.data.problem.design
+        if new is not None:
+            rows = read_new_rows(new, schema)
+            if rows.incomplete.any():
+                where = rows.table.where(int(rows.incomplete.argmax()))
+                raise InputError(f"A predictor is missing in {where}; give complete rows.")
+            design = schema.encode(rows.columns, len(rows.incomplete), rows.table.where).design
+        raw = design * schema.scaling.scale + schema.scaling.centre
+        return pd.DataFrame(raw, columns=schema.columns)
+
+    def to_pymc(self, extra: Callable[[], Any] | None = None) -> Any:
+        """The `pymc.Model`, to sample or extend. Its data and `coef` are in the user's units.
+
+        `extra` is called inside the model, and what it returns is added to the log odds.
+        """
         from bayes_logreg.sampling.pymc_model import build_model
 
         require_proper_posterior(self.data.problem)
-        return build_model(self.data.problem, self.data.schema.terms, self.data.schema.spreads)
-
-    def blocks(self) -> list[Block]:
-        """The model as headings, sentences and tables."""
-        schema = self.data.schema
-        return [
-            Heading(schema.encoder.text),
-            *wording.data_sentences(schema),
-            *wording.prior_blocks(schema, 0.95),
-        ]
+        return build_model(self.data.problem, self.data.schema, extra)
 
 
 def compare_formulas(
-    formulas: Sequence[str], data: Any, *, method: str = "posterior", seed: int = 0, **keywords: Any
+    formulas: Sequence[str],
+    data: Any,
+    *,
+    method: MethodName = "posterior",
+    seed: int = 0,
+    **keywords: Any,
 ) -> pd.DataFrame:
     """Rank formulas by leave-one-out prediction, on the rows that all of them can use.
 

@@ -11,14 +11,16 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from bayes_logreg.core.problem import Rows
 from bayes_logreg.design.new_rows import read_new_rows
-from bayes_logreg.design.schema import Rows
 from bayes_logreg.design.stated_priors import PriorSpec
 from bayes_logreg.errors import InputError, check_probability
+from bayes_logreg.estimators.methods import MethodName
+from bayes_logreg.estimators.posterior import Sampler
 from bayes_logreg.model import Model
 from bayes_logreg.numerics.blocks import Array, slices
 from bayes_logreg.reading.sources import read_table
-from bayes_logreg.results.prediction import ENCODED_CELLS, predict_rows
+from bayes_logreg.results.prediction import ENCODED_CELLS
 
 MERGED_ROWS = 5000
 
@@ -50,10 +52,10 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        method: str = "posterior",
+        method: MethodName = "posterior",
         priors: PriorSpec = None,
         *,
-        sampler: str = "auto",
+        sampler: Sampler = "auto",
         draws: int | None = None,
         chains: int = 4,
         random_state: Any = 0,
@@ -134,7 +136,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
     def _predict(self, X: Any, level: float | None) -> Array:
         check_is_fitted(self)
         found = np.concatenate(
-            [predict_rows(self.fit_.estimate, rows, level) for rows in self._encoded(X)], axis=-1
+            [self.fit_._estimate.predict(rows, level) for rows in self._encoded(X)], axis=-1
         )
         if np.isnan(found[0]).any():
             raise InputError(

@@ -12,12 +12,32 @@ from scipy import stats
 
 import bayes_logreg as blr
 
-KINDS = ("binary", "multinomial", "groups", "learned scale")
+KINDS = ("binary", "multinomial", "groups", "learned scale", "factor, interaction, spline")
+
+
+def with_structure(random, seed):
+    """A factor, its interaction with a number, and a spline. Log odds at six rows are ranked."""
+    rows = int(random.integers(20, 61))
+    g, (x, u) = np.arange(rows) % 3, random.normal(2000, 5, (2, rows))
+    line = (x - x.mean())[:, None] / (2 * x.std(ddof=1))
+    levels = (np.eye(3)[g] - np.eye(3)[g].mean(axis=0)) / np.sqrt(2)
+    knot, t = 0.1, (u - u.mean()) / u.std()
+    powers = np.column_stack([np.vander(t, 4, increasing=True), np.maximum(t - knot, 0) ** 3])
+    curve = np.linalg.qr(powers)[0][:, 1:] * np.sqrt(rows - 1) / 2 / np.sqrt([1, 3, 3, 3])
+    columns = np.hstack([levels, line, levels * line, curve])
+    eta = (columns - columns.mean(axis=0)) @ random.normal(0, 2.5, 11) + random.normal(0, 2.5)
+    frame = pd.DataFrame({"g": g, "x": x, "u": u, "y": eta + random.logistic(size=rows) > 0})
+    model = blr.Model(f"y ~ C(g) * x + bs(u, knots=[{u.mean() + knot * u.std()}])", frame)
+    estimate = model.fit(seed=seed)._estimate
+    drawn = estimate.values() @ model.design().to_numpy()[:6].T
+    return (drawn < eta[:6]).mean(axis=0), not estimate.complaints
 
 
 def simulate_and_fit(kind, seed):
     """The share of draws below each true value, and whether sampling was sound."""
     random = np.random.default_rng([seed, KINDS.index(kind)])
+    if kind == KINDS[4]:
+        return with_structure(random, seed)
     rows, classes = int(random.integers(7, 41)), 3 if kind == "multinomial" else 2
     X = np.column_stack(
         [random.normal(50, 10, rows), np.arange(rows) < random.integers(2, rows // 2 + 1)]
@@ -44,7 +64,7 @@ def simulate_and_fit(kind, seed):
             return None  # leaving data sets out by their outcomes alone keeps the ranks uniform
         keywords["family"] = "multinomial"
 
-    estimate = blr.Model(formula, frame, **keywords).fit(seed=seed).estimate
+    estimate = blr.Model(formula, frame, **keywords).fit(seed=seed)._estimate
     return (estimate.reported < truth).mean(axis=(0, 1)), not estimate.complaints
 
 

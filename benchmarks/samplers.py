@@ -77,7 +77,7 @@ def ours(frame, formula, keywords, sampler="auto"):
 
     return timed(
         lambda seed: (
-            Model(formula, frame, **keywords).fit(seed=seed, sampler=sampler).estimate.reported
+            Model(formula, frame, **keywords).fit(seed=seed, sampler=sampler)._estimate.reported
         )
     )
 

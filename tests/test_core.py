@@ -8,8 +8,9 @@ from scipy import special, stats
 from scipy.optimize import approx_fprime
 
 import bayes_logreg as blr
-from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
-from bayes_logreg.estimators.firth_objective import FirthObjective
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
+from bayes_logreg.estimators.firth.objective import FirthObjective
+from bayes_logreg.families.odds import Odds
 from bayes_logreg.numerics import blocks
 
 
@@ -98,7 +99,9 @@ def test_intercept_prior_sits_at_the_means():
         )
 
     a, b = np.array([0.3, -2.0]), np.array([-1.0, 5.0])
-    assert problem.log_prior(a) - problem.log_prior(b) == pytest.approx(expected(a) - expected(b))
+    assert problem.priors.log_density(a) - problem.priors.log_density(b) == pytest.approx(
+        expected(a) - expected(b)
+    )
 
 
 def block_starts():

@@ -2,6 +2,8 @@ import ast
 import inspect
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
@@ -118,3 +120,19 @@ def test_notebooks_run_and_are_committed_with_outputs(path, tmp_path):
     committed = pictures(notebook)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert pictures(notebook) == committed > 0
+
+
+def test_mypy_accepts_the_manual_and_catches_slips(tmp_path):
+    manual = [
+        code
+        for page in PAGES
+        if page.name != "architecture.md"
+        for code in examples(page, "python")
+    ]
+    slips = ['model.fit("postrior")', "model.compare(sed=1)", "blr.Modle"]
+    (tmp_path / "script.py").write_text("\n".join([*manual, *slips]), encoding="utf-8")
+    lines = len((tmp_path / "script.py").read_text(encoding="utf-8").splitlines())
+    options = ["--allow-redefinition", "--allow-untyped-defs", "--cache-dir", ROOT / ".mypy_cache"]
+    command = [sys.executable, "-m", "mypy", *options, tmp_path / "script.py"]
+    found = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    assert re.findall(r":(\d+): error", found) == [str(lines - k) for k in (2, 1, 0)], found

@@ -84,7 +84,7 @@ def test_herds_match_rstanarm(herds):
     comparison = herds.compare()
     assert list(comparison.unavailable) == ["mle", "firth", "map"]
     fit = comparison["posterior"]
-    assert (fit.estimate.chains.divergences, fit.estimate.attempts) == (0, ())
+    assert (fit._estimate.chains.divergences, fit._estimate.attempts) == (0, ())
     assert_matches_posterior(fit.summary().loc["sd(herd)"], 0.7204, 0.2089)
     assert_matches_posterior(fit.summary().loc["C(period)[T.4]"], -1.5721, 0.4266)
     assert herds.data.problem.design.shape == (56, 4)
@@ -130,4 +130,4 @@ def test_learned_scale_matches_quadrature():
             abs(summary.estimate[term] - moments(values, weight)[0]) < 4 * summary.mcse_mean[term]
         )
     most_probable = scale[weight.sum(axis=1).argmax(), 0]
-    assert model.fit("map").estimate.learned_scale == pytest.approx(most_probable, rel=0.15)
+    assert model.fit("map")._estimate.learned_scale == pytest.approx(most_probable, rel=0.15)

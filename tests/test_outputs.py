@@ -10,9 +10,9 @@ import pytest
 from conftest import public, simulated
 
 import bayes_logreg as blr
-from bayes_logreg.analysis.refits import smoothed_weights
 from bayes_logreg.cli import compare_command
 from bayes_logreg.files import replacing
+from bayes_logreg.sampling.importance import smoothed_weights
 
 posix = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs signals and /dev/full")
 

@@ -10,7 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import bayes_logreg as blr
 from bayes_logreg.core.separation import near_the_boundary
-from bayes_logreg.estimators import contour, firth, profile
+from bayes_logreg.estimators.firth import estimate as firth
+from bayes_logreg.estimators.intervals import contour, limit, profile
 
 HALF_CHI_SQUARE = 1.920729
 
@@ -127,10 +128,10 @@ def test_firth_profile_follows_the_lowest_valley():
         y = (X @ [0, 2, 1] + random.logistic(size=14) > 0) * 1.0
         summary = blr.Model.from_arrays(X[:, 1:], y).fit("firth").summary()
         best = penalised_nll(summary.estimate.to_numpy(), X, y)
-        for limit in summary.iloc[1, 2:4]:
+        for end in summary.iloc[1, 2:4]:
             lowest = min(
                 optimize.minimize(
-                    lambda o, v=limit, X=X, y=y: penalised_nll(np.insert(o, 1, v), X, y), start
+                    lambda o, v=end, X=X, y=y: penalised_nll(np.insert(o, 1, v), X, y), start
                 ).fun
                 for start in 3 * random.normal(size=(8, 2))
             )
@@ -230,8 +231,8 @@ def test_leaving_out_rows_far_from_the_boundary_changes_no_limit(method, monkeyp
     data = simulated(12_000).assign(y=lambda f: f.x + f.z / f.z.std() > 0.3)
     model = blr.Model("y ~ x + z", data)
     quick = model.fit(method).summary()
-    assert near_the_boundary(model.data.problem, model.fit("firth").estimate.point).rows < 3000
-    for module in (firth, profile):
+    assert near_the_boundary(model.data.problem, model.fit("firth")._estimate.point).rows < 3000
+    for module in (firth, limit):
         monkeypatch.setattr(module, "near_the_boundary", lambda *arguments: None)
     slow = blr.Model("y ~ x + z", data).fit(method).summary()
     assert quick[["lower", "upper"]].to_numpy() == pytest.approx(

@@ -1,5 +1,10 @@
 import ctypes
+import os
+import subprocess
+import sys
+from dataclasses import replace
 
+import numba
 import numpy as np
 import pymc as pm
 import pytest
@@ -8,12 +13,13 @@ from conftest import assert_matches_posterior, moments, public, quadrature, rare
 from scipy import signal, stats
 
 import bayes_logreg as blr
-from bayes_logreg.core.likelihood import NegativeLogLikelihood, log_orderings
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.estimators import posterior
-from bayes_logreg.sampling import independence, nuts
+from bayes_logreg.estimators.posterior import whiten
+from bayes_logreg.sampling import independence, native, nuts
 from bayes_logreg.sampling.chains import rough_diagnostics
 from bayes_logreg.sampling.proposal import Proposal
-from bayes_logreg.sampling.whitening import unwhiten, whiten
+from bayes_logreg.sampling.whitening import unwhiten
 
 HOURS, PASSED = blr.study_hours().to_numpy().T
 SLOPE_SD = 2.5 / (2 * HOURS.std(ddof=1))
@@ -68,7 +74,12 @@ MODELS = {
         {
             "trials": "n",
             "offset": "d",
-            "priors": {"x": "student_t(3, 0.5, 1)", "z": "normal(1,2)", "Intercept": "flat"},
+            "priors": {
+                "x": "student_t(3, 0.5, 1)",
+                "z": "normal(1,2)",
+                "g": "student_t(5, 0, 1, autoscale)",
+                "Intercept": "flat",
+            },
         },
     ),
     "multinomial": (
@@ -89,8 +100,12 @@ MODELS = {
 
 
 def numpy_density(problem, whitening, z):
-    points, jacobian = unwhiten(z, whitening, len(problem.groups), len(problem.spread_priors))
-    return problem.log_prior(points) + jacobian - NegativeLogLikelihood(problem).at_each(points)
+    points, jacobian = unwhiten(z, whitening, len(problem.groups), len(problem.priors.spreads))
+    return (
+        problem.priors.log_density(points)
+        + jacobian
+        - NegativeLogLikelihood(problem).at_each(points)
+    )
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -98,12 +113,12 @@ def test_compiled_pymc_density_equals_numpy(name):
     formula, keywords = MODELS[name]
     problem = blr.Model(formula, grouped_data(), **keywords).data.problem
     whitening = whiten(problem)
-    model, size = nuts.compiled_model(problem, whitening), whitening.dimension
+    (density, table, _arrays), size = nuts.compiled_model(problem, whitening), whitening.dimension
 
     def compiled(z):
         gradient, value = np.empty(size), np.empty(1)
         pointers = (a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (z, gradient, value))
-        assert model.compiled_logp_func.ctypes(size, *pointers, model.user_data.ctypes.data) == 0
+        assert density.ctypes(size, *pointers, table.ctypes.data) == 0
         return value[0], gradient
 
     z = np.random.default_rng(0).normal(size=(5, size))
@@ -119,7 +134,7 @@ def test_compiled_pymc_density_equals_numpy(name):
 def test_whitening_reports_its_true_jacobian(name):
     formula, keywords = MODELS[name]
     problem = blr.Model(formula, grouped_data(), **keywords).data.problem
-    whitening, layout = whiten(problem), (len(problem.groups), len(problem.spread_priors))
+    whitening, layout = whiten(problem), (len(problem.groups), len(problem.priors.spreads))
     gaps = []
     for z in np.random.default_rng(1).normal(size=(3, whitening.dimension)):
         up, down = (
@@ -130,34 +145,100 @@ def test_whitening_reports_its_true_jacobian(name):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_to_pymc_has_the_same_likelihood_and_named_coefficients(name):
+def test_to_pymc_has_the_density_and_the_variables_of_a_fit(name):
     formula, keywords = MODELS[name]
     ours = blr.Model(formula, grouped_data(), **keywords)
-    problem, model = ours.data.problem, ours.to_pymc()
-    random = np.random.default_rng(0)
-    values = {v.name: random.normal(size=v.type.shape) for v in model.value_vars}
-    outputs = [*model.replace_rvs_by_values([model["coef"]]), model.observedlogp]
-    coef, likelihood = model.compile_fn(
-        outputs, inputs=model.value_vars, mode="FAST_COMPILE", on_unused_input="ignore"
-    )(values)
-    effects = [
-        np.exp(values[f"sd({g})_log__"]) * values[f"z_sd({g})"] for g in ours.data.schema.groups
-    ]
-    point = np.concatenate([np.linalg.solve(problem.to_user, coef), *effects])
-    expected = (
-        log_orderings(problem.counts).sum() - NegativeLogLikelihood(problem).at_each(point[None])[0]
-    )
-    assert likelihood == pytest.approx(expected)
-    assert list(model.coords["term"]) == ours.data.schema.terms
+    fit, model = ours.fit(sampler="independence", draws=10, chains=1), ours.to_pymc()
+    model = pm.model.transform.conditioning.remove_value_transforms(model)
+    outputs = [*model.replace_rvs_by_values([model["coef"]]), model.logp(jacobian=False)]
+    evaluate = model.compile_fn(outputs, inputs=model.value_vars, mode="FAST_COMPILE")
+    problem, gaps = ours.data.problem, []
+    for draw in (0, 17, 39):
+        tree, point = fit.idata.posterior.isel(chain=0, draw=draw), fit._estimate.points[draw]
+        coef, density = evaluate({rv.name: tree[rv.name].data for rv in model.free_RVs})
+        assert coef == pytest.approx(tree["coef"].to_numpy())
+        sizes = [1 - block.parts * block.size for block in problem.priors.scaled_blocks]
+        expected = (
+            problem.priors.log_density(point) - problem.shape.split(point).log_spreads @ sizes
+        )
+        gaps.append(density - expected + NegativeLogLikelihood(problem).at_each(point[None])[0])
+    assert np.ptp(gaps) < 1e-8
 
 
-def test_a_user_can_extend_and_sample_the_pymc_model(students):
-    with students.to_pymc() as model:
-        pm.Deterministic("odds_ratio", pm.math.exp(model["coef"][1]))
+def test_a_user_can_add_a_term_and_sample_the_pymc_model(students):
+    with students.to_pymc(extra=lambda: pm.Normal("shift", 5, 1e-3)) as model:
         tree = pm.sample(500, tune=300, chains=2, cores=1, random_seed=0, progressbar=False)
-    assert np.log(tree.posterior["odds_ratio"]).mean() == pytest.approx(
-        0.411, abs=4 * 0.206 / 400**0.5
+    expected = (
+        blr.Model(
+            "passed ~ hours",
+            blr.study_hours(),
+            offset=np.full(7, 5),
+            priors={"Intercept": "normal(0,2.5)"},
+        )
+        .fit()
+        .summary()
     )
+    gap = tree.posterior["coef"].mean(["chain", "draw"]).to_numpy() - expected.estimate
+    assert (gap.abs() < 4 * expected.se / 400**0.5).all()
+    assert model["prior_sd"].get_value()[1] == pytest.approx(SLOPE_SD)
+
+
+def test_pymc_predicts_new_rows_from_a_fits_draws(birthwt):
+    fit, new = birthwt.fit(), public("MASS", "birthwt").iloc[[3, 50, 150]]
+    with birthwt.to_pymc() as model:
+        assert model["design"].get_value()[:, 2] == pytest.approx(public("MASS", "birthwt").lwt)
+        pm.set_data({"design": birthwt.design(new)})
+        drawn = pm.sample_posterior_predictive(
+            fit.idata, var_names=["log_odds", "outcome"], random_seed=0, progressbar=False
+        ).posterior_predictive
+    expected = fit.predict(new).probability.to_numpy()
+    assert blr.sigmoid(drawn["log_odds"].to_numpy()).mean(axis=(0, 1)) == pytest.approx(expected)
+    assert drawn["outcome"].mean(["chain", "draw"]).to_numpy() == pytest.approx(expected, abs=0.032)
+
+
+def test_pymc_samples_an_uncentred_curve():
+    ours = blr.Model("y ~ year + I(year**2)", simulated(200).assign(year=lambda f: 2010 + 3 * f.x))
+    tree = pm.sample(
+        500, tune=300, chains=2, cores=1, random_seed=0, progressbar=False, model=ours.to_pymc()
+    )
+    expected = ours.fit().summary()
+    gap = tree.posterior["coef"].mean(["chain", "draw"]).to_numpy() - expected.estimate
+    assert (gap.abs() < 4 * expected.se / 300**0.5).all()
+
+
+def test_whole_number_counts_reach_the_sampler_as_floats(students):
+    problem = students.data.problem
+    whole = replace(problem, counts=problem.counts.astype(int))
+    assert np.array_equal(
+        posterior.fit(whole, posterior.Sampling()).points, students.fit()._estimate.points
+    )
+
+
+def test_draws_do_not_depend_on_the_cache_or_on_pytensors_settings(tmp_path):
+    code = (
+        "import sys, threading, bayes_logreg as blr\n"
+        "model = blr.Model('passed ~ hours', blr.study_hours())\n"
+        "thread = threading.Thread(target=lambda: print(model.fit().coef['hours']))\n"
+        "thread.start(); thread.join(); print('pymc' in sys.modules); import nutpie, arviz"
+    )
+
+    def run(**environment):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)} | environment
+        return subprocess.check_output(
+            [sys.executable, "-c", code], env=environment, text=True
+        ).split()
+
+    first, compiled = run(PYTENSOR_FLAGS="floatX=float32")
+    assert [compiled, *run()] == ["True", first, "False"]
+    for path in tmp_path.rglob("*.nb[ic]"):
+        path.write_bytes(path.read_bytes()[:40])
+    assert run(HOME=os.devnull) == [first, "True"]  # and there is no home to write in
+    assert run() == [first, "False"]
+
+
+def test_compiling_needs_no_cache_folder(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    assert native._c_function(lambda x: x + 1, numba.int64).ctypes(1) == 2
 
 
 def test_auto_keeps_nuts_on_small_problems_and_names_its_choice(students):
@@ -237,7 +318,7 @@ def test_one_chain_is_diagnosed_by_its_halves(students):
 
 
 def test_it_samples_harder_and_admits_when_that_fails(students):
-    assert students.fit(draws=100).estimate.attempts
+    assert students.fit(draws=100)._estimate.attempts
     assert students.fit(draws=100).verdict.startswith("Sampling is sound")
     assert students.fit(draws=10).verdict.startswith("Sampling is POOR")
 

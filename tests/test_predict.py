@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import bayes_logreg as blr
+from bayes_logreg.estimators.draws import normal_scores
 from bayes_logreg.numerics.quantiles import equal_tailed
 
 DATA = simulated(150)
@@ -199,3 +200,39 @@ def test_without_an_intercept_a_level_is_not_called_an_odds_ratio():
 def test_a_flat_curve_has_no_crossing():
     with pytest.raises(blr.Unavailable, match="flat"):
         blr.Model("passed ~ hours", blr.study_hours().assign(passed=0)).fit("map").crossing("hours")
+
+
+@pytest.mark.parametrize("method", ["mle", "posterior"])
+def test_an_ld50_interval_is_found_on_the_scale_of_the_model(method):
+    data = pd.DataFrame({"dose": 2.0 ** np.arange(6), "dead": [1, 2, 2, 3, 4, 5], "n": 10})
+    logs = data.assign(dose=np.log2(data.dose))
+    curved = blr.Model("dead ~ log2(dose)", data, trials="n").fit(method).crossing("dose")
+    straight = blr.Model("dead ~ dose", logs, trials="n").fit(method).crossing("dose")
+    assert np.log2(curved.drop("se")).tolist() == pytest.approx(
+        straight.drop("se").tolist(), rel=1e-6
+    )
+    assert curved.upper > 32
+
+
+def test_new_groups_of_different_groupings_are_independent():
+    scores = np.array([normal_scores(4000, grouping) for grouping in range(8)])
+    assert np.abs(np.corrcoef(scores) - np.eye(8)).max() < 4 / np.sqrt(
+        4000
+    )  # the worst of 28 pairs
+
+
+def test_standard_errors_covariance_and_log_likelihood_equal_statsmodels():
+    data = public("MASS", "menarche").assign(rest=lambda f: f.Total - f.Menarche)
+    fit = blr.Model("Menarche ~ Age", data, trials="Total").fit("mle")
+    expected = glm("Menarche + rest ~ Age", data)
+    assert fit.se.to_dict() == pytest.approx(expected.bse.to_dict(), rel=1e-5)
+    assert fit.covariance.to_numpy() == pytest.approx(expected.cov_params().to_numpy(), rel=1e-5)
+    assert fit.log_likelihood == pytest.approx(expected.llf)
+    assert not hasattr(fit, "estimate")
+
+
+def test_an_infinite_mle_has_the_log_likelihood_of_its_limit():
+    data = rare_exposure()
+    fit = blr.Model("y ~ x + e", data).fit("mle")
+    assert fit.log_likelihood == pytest.approx(glm("y ~ x", data[data.e == 0]).llf)
+    assert fit.covariance.loc["e"].isna().all()

@@ -13,7 +13,6 @@ from bayes_logreg.analysis.predictive import p_values
 from bayes_logreg.analysis.ranking import area_under_curve, calibration_bands
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.display import Displayable
-from bayes_logreg.estimators.estimate import PosteriorEstimate
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.results.fit import Fit
 
@@ -105,9 +104,9 @@ class Checks(Displayable):
     @cached_property
     def predictive(self) -> pd.Series | None:
         """p-values for ways in which the posterior could misfit, adjusted for their number."""
-        posterior, data = self.fit.estimate, self.fit.require_data("A check")
+        posterior, data = self.fit._estimate.draws, self.fit.require_data("A check")
         # Fractional weights are not counts that can be simulated.
-        if not isinstance(posterior, PosteriorEstimate) or (data.problem.counts % 1).any():
+        if posterior is None or (data.problem.counts % 1).any():
             return None
         return p_values(data, posterior)
 

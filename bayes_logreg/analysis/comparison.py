@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_logreg.core.likelihood import NegativeLogLikelihood, probabilities
+from bayes_logreg.analysis.conflict import conflicts
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.separation import Separation, aliased_directions
 from bayes_logreg.core.starting import gentle_fit
 from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import Displayable, number, percent
 from bayes_logreg.errors import Unavailable, unknown
+from bayes_logreg.estimators.methods import METHODS
 from bayes_logreg.numerics.optimise import minimise, with_ridge
+from bayes_logreg.priors.joint import Statement
 from bayes_logreg.results.fit import Fit
 
 FALSE_ALARMS = 0.05  # the rate at which a check may reject a true model
@@ -91,6 +94,20 @@ class Comparison(Displayable):
         order = self.estimates.index.get_indexer(table.index.get_level_values("term"))
         return table.iloc[np.argsort(order, kind="stable")]
 
+    @property
+    def uses_priors(self) -> bool:
+        return any(METHODS[fit.method].has_prior for fit in self.fits.values())
+
+    @property
+    def posterior(self) -> Fit | None:
+        """The fit that has draws, if there is one."""
+        return next((fit for fit in self.fits.values() if fit._estimate.draws), None)
+
+    @cached_property
+    def conflicts(self) -> list[Statement]:
+        """The stated priors that the data plainly contradict."""
+        return conflicts(self.data.problem) if self.uses_priors else []
+
     @cached_property
     def overdispersion(self) -> dict[str, float] | None:
         """For grouped counts: Pearson's chi-square over its degrees of freedom, and its p-value."""
@@ -104,9 +121,7 @@ class Comparison(Displayable):
         point = minimise(
             with_ridge(NegativeLogLikelihood(problem), 1e-8), gentle_fit(problem).point, rounds=10
         ).point
-        expected = np.maximum(
-            problem.trials * probabilities(problem.linear_predictor(point)), 1e-300
-        )
+        expected = np.maximum(problem.trials * problem.fitted(point).probabilities(), 1e-300)
         relative = (problem.counts - expected) / expected
         pearson = float((expected * relative**2).sum())
         statistic, scale = pearson, 1.0

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
-from bayes_logreg.core.mode import posterior_mode, require_proper_posterior
+from bayes_logreg.core.problem import Rows
+from bayes_logreg.core.propriety import require_proper_posterior
 from bayes_logreg.design.dataset import Dataset
-from bayes_logreg.design.schema import Rows
 from bayes_logreg.errors import Unavailable
+from bayes_logreg.estimators.map import posterior_mode
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.reading.columns import Labels, as_labels, number_label
-from bayes_logreg.results.effects import levels_of, require_predictor, typical_rows
+from bayes_logreg.results.scenarios import levels_of, require_predictor, typical_rows
 
 SHOWN_ROWS = 1500
 
@@ -94,7 +95,7 @@ class Surfaces:
 def surfaces(data: Dataset, including: Array) -> Surfaces:
     """The likelihood, prior and posterior, on a grid that takes in the points `including`."""
     problem = data.problem
-    if problem.shape.coefficients != 2 or problem.spread_priors:
+    if problem.shape.coefficients != 2 or problem.priors.spreads:
         raise Unavailable(
             "Contours need a model with two coefficients and fixed priors, like 'y ~ x'."
         )
@@ -107,7 +108,10 @@ def surfaces(data: Dataset, including: Array) -> Surfaces:
     size = 160 if problem.rows <= 5000 else 40
     first, second = np.linspace(low - (high - low) / 20, high + (high - low) / 20, size).T
     points = np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2) @ np.linalg.inv(to_user).T
-    likelihood, prior = -NegativeLogLikelihood(problem).at_each(points), problem.log_prior(points)
+    likelihood, prior = (
+        -NegativeLogLikelihood(problem).at_each(points),
+        problem.priors.log_density(points),
+    )
     named = {"likelihood": likelihood, "prior": prior, "posterior": likelihood + prior}
     return Surfaces(
         first, second, {k: (v - v.max()).reshape(size, size) for k, v in named.items()}, mode

@@ -5,28 +5,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_logreg.analysis.refits import (
-    Observations,
-    log_probabilities,
     refit_changed,
     run_all,
-    smoothed_weights,
 )
-from bayes_logreg.core.likelihood import probabilities
-from bayes_logreg.core.problem import Problem
-from bayes_logreg.design.schema import Rows, Schema
-from bayes_logreg.estimators.estimate import Estimate, PointEstimate, PosteriorEstimate
-from bayes_logreg.estimators.methods import Sampling
+from bayes_logreg.core.observations import Observations, gradients
+from bayes_logreg.core.problem import Problem, Rows
+from bayes_logreg.design.schema import Schema
+from bayes_logreg.estimators.draws import Draws
+from bayes_logreg.estimators.estimate import Estimate
+from bayes_logreg.estimators.methods import MethodName, Sampling
 from bayes_logreg.numerics.blocks import Array, map_blocks
 from bayes_logreg.numerics.scaling import spread_out_rows
-from bayes_logreg.results import coefficients
 from bayes_logreg.results.fit import Fit
-from bayes_logreg.results.prediction import log_odds, predict_rows
 from bayes_logreg.sampling.chains import LARGEST_PARETO_K
+from bayes_logreg.sampling.importance import smoothed_weights
 
 MOST_CHANGED = 200
 REFIT_WORK = 2e8  # observations tried x rows x coefficients x (10 + coefficients / 5)
 WATCHED_ROWS = 300
-CURVE_DRAWS = 500
+CURVE_DRAWS = 500  # a faint curve needs few, and refits are many
 
 
 @dataclass(frozen=True)
@@ -48,29 +45,13 @@ class Moved:
     weights: Array | None = None  # of the draws, if they stand in for a refit
 
 
-def centre_and_covariance(estimate: Estimate) -> tuple[Array, Array]:
-    """The estimate's point, and the covariance of its coefficients."""
-    if isinstance(estimate, PointEstimate):
-        return estimate.point, estimate.covariance
-    coef = estimate.points[:, : estimate.shape.coefficients]
-    return estimate.points.mean(axis=0), np.atleast_2d(np.cov(coef, rowvar=False))
-
-
-def gradients(problem: Problem, point: Array, observations: Observations) -> Array:
-    """(observations, coefficients): the gradient of each one's NLL."""
-    residual = probabilities(problem.linear_predictor(point, observations.row))
-    residual[observations.seen, np.arange(len(observations))] -= 1
-    gradient = residual[1:].T[:, :, None] * problem.design[observations.row][:, None, :]
-    return gradient.reshape(len(observations), -1)
-
-
 def most_influential(
     problem: Problem, estimate: Estimate, observations: Observations, count: int
 ) -> Array:
     """Positions of the observations whose loss or flip moves the estimate most, to first order."""
     if len(observations) <= count:
         return np.arange(len(observations))
-    point, covariance = centre_and_covariance(estimate)
+    point, covariance = estimate.centre, estimate.spread
 
     def scores(block: slice) -> Array:
         part = observations[block]
@@ -95,7 +76,7 @@ def choose_changes(problem: Problem, guide: Estimate) -> list[Change]:
     chosen = observations[
         most_influential(problem, guide, observations, affordable_refits(problem))
     ]
-    chances = probabilities(problem.linear_predictor(centre_and_covariance(guide)[0], chosen.row))
+    chances = problem.fitted(guide.centre, chosen.row).probabilities()
     chances[chosen.seen, np.arange(len(chosen))] = np.inf
     least_likely = chances.argmin(axis=0).tolist()
     pairs = list(zip(chosen.row.tolist(), chosen.seen.tolist(), strict=True))
@@ -111,18 +92,18 @@ def watched_rows(problem: Problem, changes: list[Change]) -> Rows:
 
 def answer(estimate: Estimate, schema: Schema, watched: Rows) -> Moved:
     """An estimate's coefficients and predictions."""
-    coef = coefficients.estimates(estimate, schema)[0][: len(schema.terms)]
-    return Moved(coef, predict_rows(estimate, watched, None)[0], estimate)
+    coef = estimate.moments()[0][: len(schema.terms)]
+    return Moved(coef, estimate.predict(watched, None)[0], estimate)
 
 
 def fan(before: Moved, after: list[Moved | None], rows: Rows) -> Array:
     """(1 + refits, classes, rows): what `predict` gives with all the data, then each change."""
-    answers, estimate = [before, *filter(None, after)], before.estimate
-    if isinstance(estimate, PosteriorEstimate):
-        by_draw = probabilities(log_odds(estimate, estimate.points, rows)).copy()
+    answers = [before, *filter(None, after)]
+    if draws := before.estimate.draws:
+        by_draw = draws.chances(rows).copy()
     return np.array(
         [
-            predict_rows(moved.estimate, rows, None)[0]
+            moved.estimate.predict(rows, None)[0]
             if moved.weights is None
             else np.tensordot(moved.weights, by_draw, 1)
             for moved in answers
@@ -131,10 +112,12 @@ def fan(before: Moved, after: list[Moved | None], rows: Rows) -> Array:
 
 
 def _reweighted(
-    problem: Problem, posterior: PosteriorEstimate, changes: list[Change], watched: Rows
+    problem: Problem, posterior: Draws, changes: list[Change], watched: Rows
 ) -> dict[Change, Moved]:
     """The changed posteriors that the present draws can represent, by importance weights."""
-    log_chances = log_probabilities(problem, posterior.points, np.array([c.row for c in changes]))
+    log_chances = problem.fitted(
+        posterior.points, np.array([c.row for c in changes])
+    ).log_probabilities()
     ratios = np.array(
         [
             min(1, problem.counts[c.seen, c.row])
@@ -146,10 +129,8 @@ def _reweighted(
         ]
     )
     weights, pareto_k = smoothed_weights(ratios)
-    draws = coefficients.flat_draws(posterior)[:, : posterior.shape.coefficients]
-    chances = np.tensordot(
-        weights, probabilities(log_odds(posterior, posterior.points, watched)), 1
-    )
+    draws = posterior.values(posterior.basis.to_user)
+    chances = np.tensordot(weights, posterior.chances(watched), 1)
     usable = (pareto_k <= LARGEST_PARETO_K) & (1 / (weights**2).sum(axis=1) > 200)
     found = {}
     for i in np.flatnonzero(usable):
@@ -162,16 +143,18 @@ def _reweighted(
 
 
 def _refitted(
-    problem: Problem, change: Change, method: str, schema: Schema, watched: Rows, sampling: Sampling
+    problem: Problem,
+    change: Change,
+    method: MethodName,
+    schema: Schema,
+    watched: Rows,
+    sampling: Sampling,
 ) -> Moved | None:
     result = refit_changed(problem, change.row, change.seen, change.becomes, method, sampling)
     if result is None:
         return None
     moved = answer(result, schema, watched)
-    if isinstance(result, PosteriorEstimate):  # a faint curve needs few draws, and refits are many
-        kept = result.chains.points[:, :: max(len(result.points) // CURVE_DRAWS, 1)].copy()
-        result = replace(result, chains=replace(result.chains, points=kept, stats={}))
-    return replace(moved, estimate=result)
+    return replace(moved, estimate=result.draws.thinned(CURVE_DRAWS)) if result.draws else moved
 
 
 def after_changes(
@@ -179,8 +162,8 @@ def after_changes(
 ) -> list[Moved | None]:
     """A method's answer after each change; None where it could not be refitted."""
     found: dict[Change, Moved | None] = {}
-    if isinstance(fit.estimate, PosteriorEstimate):
-        found |= _reweighted(problem, fit.estimate, changes, watched)
+    if draws := fit._estimate.draws:
+        found |= _reweighted(problem, draws, changes, watched)
     remaining = [change for change in changes if change not in found]
     jobs = [(change, fit.method, fit.schema, watched, sampling) for change in remaining]
     found |= zip(

@@ -6,23 +6,16 @@ import numpy as np
 
 from bayes_logreg.analysis import influence
 from bayes_logreg.analysis.refits import (
-    Observations,
-    log_probabilities,
     refit_changed,
     run_all,
-    smoothed_weights,
 )
-from bayes_logreg.core.likelihood import probabilities
-from bayes_logreg.core.problem import Problem
-from bayes_logreg.design.schema import Rows
+from bayes_logreg.core.observations import Observations
+from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.errors import Unavailable
-from bayes_logreg.estimators.estimate import PointEstimate, PosteriorEstimate
-from bayes_logreg.estimators.methods import Sampling
-from bayes_logreg.numerics.blocks import Array, slices
+from bayes_logreg.estimators.methods import MethodName, Sampling
+from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.scaling import spread_out_rows
-from bayes_logreg.results.coefficients import require_finite
 from bayes_logreg.results.fit import Fit
-from bayes_logreg.results.prediction import predict_rows
 from bayes_logreg.sampling.chains import LARGEST_PARETO_K
 
 MOST_SCORED = 10_000
@@ -48,60 +41,32 @@ class HeldOut:
             return -np.log(self.chances[self.observations.seen, np.arange(len(self.observations))])
 
 
-def _by_reweighting(
-    problem: Problem, posterior: PosteriorEstimate, scored: Observations
-) -> tuple[Array, Array, Array]:
-    """PSIS-LOO (Vehtari, Gelman and Gabry 2017): chances, posterior means and Pareto k."""
-    chances, pareto_k = np.empty((len(problem.counts), len(scored))), np.empty(len(scored))
-    means = np.empty((len(scored), posterior.points.shape[1]))
-    for block in slices(len(scored), 64):  # so that no rows x draws matrix is built
-        part = scored[block]
-        log_chances = log_probabilities(problem, posterior.points, part.row)
-        own = log_chances[:, part.seen, np.arange(len(part))] * np.minimum(1, part.count)
-        weights, pareto_k[block] = smoothed_weights(-own.T)
-        chances[:, block] = np.einsum("is,ski->ki", weights, np.exp(log_chances))
-        means[block] = weights @ posterior.points
-    return chances, means, pareto_k
-
-
-def own_log_odds(problem: Problem, points: Array, rows: Array) -> Array:
-    """(contrasts, rows): each row's log odds at its own one of the points."""
-    blocks = (problem.linear_predictor(points[b], rows[b]) for b in slices(len(rows), 64))
-    return np.hstack([block.diagonal(axis1=0, axis2=2) for block in blocks])
-
-
 def _by_refitting(
-    problem: Problem, row: int, seen: int, method: str, sampling: Sampling
+    problem: Problem, row: int, seen: int, method: MethodName, sampling: Sampling
 ) -> tuple[Array, Array | None]:
     """The row's chances, and the estimate if it is finite."""
     result = refit_changed(problem, row, seen, None, method, sampling)
     if result is None:
         return np.full(len(problem.counts), np.nan), None
-    chances = predict_rows(result, Rows.of(problem)[row : row + 1], None)[0, :, 0]
-    infinite = isinstance(result, PointEstimate) and result.separation
-    return chances, None if infinite else influence.centre_and_covariance(result)[0]
+    chances = result.predict(Rows.of(problem)[row : row + 1], None)[0, :, 0]
+    return chances, None if result.infinite else result.centre
 
 
 def held_out(fit: Fit, sampling: Sampling) -> HeldOut:
     """Approximate every prediction, then refit wherever the approximation is least safe."""
-    require_finite(fit.estimate, "leave-one-out predictions")
+    fit._estimate.require_finite("leave-one-out predictions")
     problem = fit.require_data("Leave-one-out checking").problem
     if problem.trials.sum() <= 1 and problem.rows == 1:
         raise Unavailable("With one observation, leaving it out leaves nothing to fit.")
     everything = Observations.of(problem)
-    estimate, budget = fit.estimate, influence.affordable_refits(problem)
-    point, covariance = influence.centre_and_covariance(estimate)
+    estimate, budget = fit._estimate, influence.affordable_refits(problem)
+    point = estimate.centre
     most = min(MOST_SCORED, MOST_KEPT_VALUES // len(point))
     scored = everything[spread_out_rows(len(everything), most)]
-    if isinstance(estimate, PosteriorEstimate):
-        chances, points, pareto_k = _by_reweighting(problem, estimate, scored)
-        worst = np.argsort(-pareto_k)[:budget]
-        exact = worst[pareto_k[worst] > LARGEST_PARETO_K]
-    else:  # one Newton step away from each observation (Pregibon 1981)
-        steps = influence.gradients(problem, point, scored) @ covariance
-        points = point + steps * np.minimum(1, scored.count)[:, None]
-        chances = probabilities(own_log_odds(problem, points, scored.row))
-        pareto_k = np.full(len(scored), np.nan)
+    chances, points, pareto_k = estimate.held_out(problem, scored)
+    worst = np.argsort(-pareto_k)[:budget]
+    exact = worst[pareto_k[worst] > LARGEST_PARETO_K]
+    if np.isnan(pareto_k).all():  # the approximation does not judge itself
         exact = influence.most_influential(problem, estimate, scored, budget)
     jobs = [(scored.row[i], scored.seen[i], fit.method, sampling) for i in exact]
     refits = run_all(_by_refitting, jobs, problem, "Leaving one out")

@@ -5,11 +5,9 @@ import pandas as pd
 from scipy import linalg, special
 
 from bayes_logreg.analysis.ranking import equal_bands
-from bayes_logreg.core.likelihood import probabilities
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.core.simulate import draw_counts
 from bayes_logreg.design.dataset import Dataset
-from bayes_logreg.estimators.estimate import PosteriorEstimate
+from bayes_logreg.estimators.draws import Draws
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.reading.columns import Labels
@@ -49,7 +47,7 @@ def _by_risk(counts: list[Array], risk: Array, trials: Array) -> list[Array]:
 def _curve_p(x: Array, residuals: Array, variance: Array) -> float | None:
     """A score test (Tsiatis 1980) that bands of x add nothing; None if the data cannot tell.
 
-    `residuals` is (draws, contrasts, rows), and `variance` is (contrasts, contrasts, rows).
+    `residuals` is (draws, equations, rows), and `variance` is (equations, equations, rows).
     A contrast of residuals has the counts' variance at the true parameters. Its posterior mean
     has that less its posterior variance, which allows for all that was fitted, groups included.
     """
@@ -72,7 +70,7 @@ def _curve_p(x: Array, residuals: Array, variance: Array) -> float | None:
 
 
 def _curve_ps(problem: Problem, points: Array, columns: dict[str, Array]) -> dict[str, float]:
-    chances = probabilities(problem.linear_predictor(points))[:, 1:]
+    chances = problem.fitted(points).probabilities()[:, 1:]
     variance = -np.einsum("sjr,skr->jkr", chances, chances) / len(points)
     variance[np.diag_indices(len(variance))] = (chances * (1 - chances)).mean(axis=0)
     variance *= problem.trials
@@ -81,13 +79,13 @@ def _curve_ps(problem: Problem, points: Array, columns: dict[str, Array]) -> dic
     return {f"curve in {name}": p for name, p in found.items() if p is not None}
 
 
-def p_values(data: Dataset, posterior: PosteriorEstimate) -> pd.Series:
+def p_values(data: Dataset, posterior: Draws) -> pd.Series:
     """A p-value for each way to misfit, adjusted for their number by Sidak's rule."""
     schema, rows = data.schema, spread_out_rows(data.problem.rows, CHECKED_ROWS)
     problem, draws = data.problem.take(rows), posterior.points
     points = draws[spread_out_rows(len(draws), REPLICATIONS)]
-    chances = probabilities(problem.linear_predictor(points))
-    replicated = draw_counts(problem, points, np.random.default_rng(posterior.seed))
+    chances = problem.fitted(points).probabilities()
+    replicated = problem.simulate(points, np.random.default_rng(posterior.seed))
     counts = [problem.counts, replicated, problem.trials * chances]
     found = {
         "overall rate": _pearson_p(*(each.sum(axis=-1, keepdims=True) for each in counts)),

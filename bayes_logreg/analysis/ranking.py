@@ -6,8 +6,8 @@ the model cannot tell apart would be sorted into events and the rest.
 
 import numpy as np
 
-from bayes_logreg.analysis.leave_one_out import HeldOut, own_log_odds
-from bayes_logreg.core.likelihood import probabilities, with_baseline
+from bayes_logreg.analysis.leave_one_out import HeldOut
+from bayes_logreg.core.observations import own_log_odds
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.numerics.blocks import Array, slices
 
@@ -16,9 +16,9 @@ BAND_SIZE = 15
 KEPT_TOGETHER = 8  # so many observations with the same predictors always share a band
 
 
-def _against_rest(eta: Array, k: int) -> Array:
+def _against_rest(problem: Problem, eta: Array, k: int) -> Array:
     """(..., rows): the log odds of class k against all the others."""
-    scores = with_baseline(eta)
+    scores = problem.family.at(eta).log_probabilities()
     return scores[..., k, :] - np.logaddexp.reduce(np.delete(scores, k, axis=-2), axis=-2)
 
 
@@ -39,9 +39,9 @@ def area_under_curve(problem: Problem, held: HeldOut, k: int) -> float:
 
     def scores(of: Array, without: Array) -> Array:
         eta = problem.linear_predictor(points[without], seen.row[of])
-        return _against_rest(eta + own_move[:, of], k)
+        return _against_rest(problem, eta + own_move[:, of], k)
 
-    apparent, stride = _against_rest(fitted, k), -(-len(controls) // MOST_RIVALS)
+    apparent, stride = _against_rest(problem, fitted, k), -(-len(controls) // MOST_RIVALS)
     wins, pairs = np.zeros(2), 0.0
     for turn, block in enumerate(slices(len(cases), 16)):
         some = cases[block]
@@ -77,8 +77,10 @@ def calibration_bands(problem: Problem, held: HeldOut, k: int) -> Array:
     shared = np.bincount(pattern, seen.count * risk) / size
     score = np.where(size[pattern] < KEPT_TOGETHER, risk, shared[pattern])
 
-    fitted = probabilities(problem.linear_predictor(held.point, seen.row))[k]
-    moved = probabilities(own_log_odds(problem, held.point + held.moves, seen.row))[k]
+    fitted = problem.fitted(held.point, seen.row).probabilities()[k]
+    moved = problem.family.probabilities(own_log_odds(problem, held.point + held.moves, seen.row))[
+        k
+    ]
     alone = seen.count * (size[pattern] < KEPT_TOGETHER)
     sway = alone @ np.abs(moved - fitted) / (seen.count @ np.abs((seen.seen == k) - fitted))
     spread = np.sqrt(np.cov(fitted, aweights=seen.count, ddof=0))

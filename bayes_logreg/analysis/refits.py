@@ -2,22 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
-import numpy as np
-
 from bayes_logreg import progress
-from bayes_logreg.core.likelihood import Odds
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.errors import InputError
-from bayes_logreg.estimators.estimate import Estimate, PointEstimate
-from bayes_logreg.estimators.methods import Sampling, estimate
-from bayes_logreg.numerics.blocks import Array, single_threaded_blas
-from bayes_logreg.results.fit import Fit, named
+from bayes_logreg.estimators.estimate import Estimate
+from bayes_logreg.estimators.methods import MethodName, Sampling, estimate
+from bayes_logreg.numerics.blocks import single_threaded_blas
+from bayes_logreg.results.fit import Fit
 
 _THIS_PROCESS = uuid4().hex
 WIDTHS = (0.25, 1.0, 4.0, 16.0)
@@ -60,43 +57,20 @@ def widened_posteriors(data: Dataset, posterior: Fit, sampling: Sampling) -> dic
     found = run_all(
         _refit_widened, [(w, sampling) for w in others], data.problem, "Widening the prior"
     )
-    fits = {
-        width: named("posterior", result, data.with_priors(data.problem.priors.widened(width)))
-        for width, result in zip(others, found, strict=True)
-    }
+    fits = {}
+    for width, result in zip(others, found, strict=True):
+        widened = data.with_priors(data.problem.priors.widened(width))
+        fits[width] = Fit("posterior", result, widened.schema, widened)
     return {width: fits.get(width, posterior) for width in WIDTHS}
 
 
-@dataclass(frozen=True)
-class Observations:
-    """The distinct observations: each is a class seen in a row, `count` times.
-
-    Dropping or flipping one of them gives the same answer however the rows are grouped.
-    """
-
-    seen: Array
-    row: Array
-    count: Array
-
-    @classmethod
-    def of(cls, problem: Problem) -> "Observations":
-        row, seen = np.nonzero(problem.counts.T)
-        return cls(seen, row, problem.counts[seen, row])
-
-    def __len__(self) -> int:
-        return len(self.row)
-
-    def __getitem__(self, which: Array | slice) -> "Observations":
-        return Observations(self.seen[which], self.row[which], self.count[which])
-
-
-def log_probabilities(problem: Problem, points: Array, rows: Array) -> Array:
-    """(..., classes, rows), accurate even for a class that is all but impossible."""
-    return Odds(problem.linear_predictor(points, rows)).log_probabilities()
-
-
 def refit_changed(
-    problem: Problem, row: int, seen: int, becomes: int | None, method: str, sampling: Sampling
+    problem: Problem,
+    row: int,
+    seen: int,
+    becomes: int | None,
+    method: MethodName,
+    sampling: Sampling,
 ) -> Estimate | None:
     """Refit with one observation dropped, or moved to another class. None if the method fails."""
     counts = problem.counts[:, row].copy()
@@ -109,24 +83,4 @@ def refit_changed(
         result = estimate(changed, method, sampling) if changed.rows else None
     except InputError:
         return None
-    if isinstance(result, PointEstimate):  # let go of the rows
-        separation = result.separation and replace(result.separation, ruled_out=None)
-        return replace(result, profile=None, separation=separation)
-    return result
-
-
-def smoothed_weights(log_ratios: Array) -> tuple[Array, Array]:
-    """ArviZ's Pareto-smoothed weights along the last axis, summing to 1, and their Pareto k."""
-    from arviz_stats.base import array_stats
-
-    weights = np.exp(log_ratios - log_ratios.max(axis=-1, keepdims=True))
-    pareto_k = np.zeros(len(weights))
-    # Weights that are nearly equal need no smoothing, and have too little tail to fit.
-    for i in np.flatnonzero(weights.mean(axis=-1) < 0.8):
-        try:
-            with np.errstate(all="ignore"):
-                smoothed, pareto_k[i] = array_stats.psislw(-log_ratios[i])  # it negates them
-            weights[i] = np.exp(smoothed)
-        except ValueError:  # a tail of repeated draws, or of too few: the caller must refit
-            pareto_k[i] = np.inf
-    return weights / weights.sum(axis=-1, keepdims=True), np.nan_to_num(pareto_k, nan=np.inf)
+    return result.without_rows() if result else None

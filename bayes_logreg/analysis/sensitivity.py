@@ -1,17 +1,17 @@
 """Does the prior decide the conclusion? Refits, power-scaling and a prior predictive check."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_logreg.analysis.refits import WIDTH_LABELS, WIDTHS
-from bayes_logreg.core.likelihood import NegativeLogLikelihood, probabilities
-from bayes_logreg.core.simulate import draw_counts, draw_prior
-from bayes_logreg.design.schema import Schema, TermPriorUsed
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
+from bayes_logreg.design.schema import PriorUsed, Schema
 from bayes_logreg.display import Displayable
 from bayes_logreg.numerics.quantiles import equal_tailed
 from bayes_logreg.numerics.scaling import spread_out_rows
@@ -53,10 +53,10 @@ def widening_moves(refits: pd.DataFrame) -> pd.DataFrame:
     return (wide - usual).abs().div(usual["se"], axis="index")
 
 
-def stated_priors(schema: Schema) -> dict[str, TermPriorUsed]:
+def stated_priors(schema: Schema) -> dict[str, PriorUsed]:
     """The priors of the slopes that have one to widen."""
-    priors = dict(zip(schema.terms, schema.coefficient_priors, strict=True))
-    return {term: priors[term] for term in schema.slope_terms if priors[term].kind != "Flat"}
+    priors = dict(zip(schema.terms, cycle(schema.priors[: len(schema.columns)])))
+    return {term: priors[term] for term in schema.slope_terms if priors[term].scale}
 
 
 def sides(by_width: pd.DataFrame) -> pd.Series:
@@ -65,7 +65,7 @@ def sides(by_width: pd.DataFrame) -> pd.Series:
     return (limits["lower"] > 0).astype(int) - (limits["upper"] < 0)
 
 
-def _reason(side: pd.Series, moves: bool, prior: TermPriorUsed | None) -> str:
+def _reason(side: pd.Series, moves: bool, prior: PriorUsed | None) -> str:
     if prior is None:
         return "flat"
     if side.nunique() > 1:  # a limit near zero crosses it by Monte Carlo error alone
@@ -119,13 +119,10 @@ class Sensitivity(Displayable):
             fit.require_data("Power-scaling").problem,
             fit.require_posterior("Power-scaling"),
         )
-        points = estimate.chains.points
-        kept = max(SCORED_CELLS // (problem.rows * len(points)), 100)
-        thinned = replace(
-            estimate, chains=replace(estimate.chains, points=points[:, :kept], stats={})
-        )
-        totals = -NegativeLogLikelihood(problem).at_each(thinned.points).reshape(len(points), -1)
-        tree = idata.build(thinned, fit.schema, problem, totals)
+        chains = len(estimate.chains.points)
+        thinned = estimate.thinned(max(SCORED_CELLS // problem.rows, 100 * chains))
+        totals = -NegativeLogLikelihood(problem).at_each(thinned.points).reshape(chains, -1)
+        tree = idata.build(thinned, fit.schema, totals)
         table = {}
         for part in ("prior", "likelihood"):
             if part == "prior" and not any(
@@ -149,11 +146,11 @@ class Sensitivity(Displayable):
             return None
         sample = problem.take(spread_out_rows(problem.rows, 1000))
         random = np.random.default_rng(fit.require_posterior("A seed").seed)
-        points = draw_prior(sample, 2000, random)
-        chances = probabilities(sample.linear_predictor(points))
+        points = sample.priors.draw(2000, random)
+        chances = sample.fitted(points).probabilities()
         weights = sample.trials / sample.trials.sum()
         # An observed rate has sampling error too, though less in all the rows than in a sample.
-        error = (draw_counts(sample, points, random) / np.ceil(sample.trials) - chances) @ weights
+        error = (sample.simulate(points, random) / np.ceil(sample.trials) - chances) @ weights
         rates = chances @ weights + error * np.sqrt(sample.trials.sum() / problem.trials.sum())
         lower, upper = equal_tailed(rates, self.level).clip(0, 1)
         observed = problem.counts.sum(axis=1) / problem.trials.sum()

@@ -133,13 +133,13 @@ def measure(comparison: Comparison, widened: dict[float, Fit], sampling: Samplin
     """Refit every method of a comparison after each change."""
     problem, fits = comparison.data.problem, comparison.fits
     guide = next(fits[method] for method in ("map", "posterior", "firth", "mle") if method in fits)
-    changes = influence.choose_changes(problem, guide.estimate)
+    changes = influence.choose_changes(problem, guide._estimate)
     watched = influence.watched_rows(problem, changes)
     return Steadiness(
         comparison,
         widened,
         changes,
-        before={m: influence.answer(fit.estimate, fit.schema, watched) for m, fit in fits.items()},
+        before={m: influence.answer(fit._estimate, fit.schema, watched) for m, fit in fits.items()},
         after={
             m: influence.after_changes(problem, fit, changes, watched, sampling)
             for m, fit in fits.items()

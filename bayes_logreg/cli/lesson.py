@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_logreg.analysis.comparison import Comparison
-from bayes_logreg.core.distributions import Flat, Normal
-from bayes_logreg.core.likelihood import sigmoid
 from bayes_logreg.display import Block, Grid, Heading, Verbatim, number, percent, span
+from bayes_logreg.families.odds import sigmoid
 from bayes_logreg.model import Model
 from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.priors import Flat, Normal
 from bayes_logreg.reading.examples import study_hours
-from bayes_logreg.results import wording
+from bayes_logreg.reporting import wording
+from bayes_logreg.reporting.priors import prior_name, prior_range
 
 FORMULA = "passed ~ hours"
 PLOT_HEIGHT, PLOT_WIDTH, LAST_HOUR = 11, 65, 16
@@ -62,7 +63,7 @@ def lesson(model: Model, comparison: Comparison) -> list[Block]:
         "#": posterior.predict({"hours": hours})["probability"].to_numpy(),
     }
     prior = model.data.schema.priors[1]
-    lowest, highest = wording.prior_odds_ratios(prior, comparison.level) or (0, np.inf)
+    lowest, highest = np.exp(prior_range(prior, comparison.level) or [-np.inf, np.inf])
     return [
         Heading("Seven students, three answers"),
         "They studied 2, 4, 6, 8, 10, 12 and 14 hours, and the last four passed. Fit "
@@ -75,7 +76,7 @@ def lesson(model: Model, comparison: Comparison) -> list[Block]:
         "toward infinity and reports wherever it stopped. scikit-learn's default is a MAP "
         "estimate in disguise, with a Normal(0, 1) prior on a.",
         Heading("A prior makes the question well posed"),
-        f"Ours is {wording.prior_name(prior)} on a, which says that an hour of study "
+        f"Ours is {prior_name(prior)} on a, which says that an hour of study "
         "multiplies the "
         f"odds by {span(lowest, highest)} "
         f"({percent(comparison.level)} range).",

@@ -17,7 +17,7 @@ from bayes_logreg.reading.sources import read_table
 from bayes_logreg.reporting.export import csv_pieces, json_ready
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.results.prediction import FIELDS
-from bayes_logreg.storage.saving import load
+from bayes_logreg.storage.loading import load
 
 
 def _as_json(fit: Fit, predictions: pd.DataFrame, level: float) -> str:

@@ -1,8 +1,8 @@
 """A Laplace approximation for models whose prior spreads are themselves unknown.
 
 The joint mode of such a model is useless: it runs to a spread of zero. So this alternates
-Newton steps on everything else with MacKay's update of the spreads, which climbs their
-approximate marginal posterior.
+Newton steps on everything else with MacKay's (1992) update of the spreads, which climbs
+their approximate marginal posterior.
 
 The largest grouping is called inner. Its block of the Hessian is diagonal and is never built
 as a matrix. The coefficients and any smaller groupings are outer.
@@ -13,12 +13,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, sparse
 
-from bayes_logreg.core.distributions import GroupPrior, LearnedScale
-from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.starting import null_point
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.optimise import inverse_root
+from bayes_logreg.priors.prior import Spread
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,10 @@ class Laplace:
 
 def scaled_by(problem: Problem, spread: int, outer: int) -> Array:
     """(members, outer): the map to the outer variables that are Normal(0, this spread)."""
-    shape = problem.shape
+    block, jacobian = problem.priors.scaled_blocks[spread], problem.priors.jacobian
     if spread == len(problem.groups):
-        members = problem.priors.jacobian[np.tile(problem.priors.learned, shape.contrasts)]
-        return np.pad(members, [(0, 0), (0, outer - shape.coefficients)])
-    start = shape.coefficients + sum(shape.group_sizes[:spread])
-    return np.eye(shape.group_sizes[spread], outer, k=start)
+        return np.pad(jacobian[block.span], [(0, 0), (0, outer - len(jacobian))])
+    return np.eye(block.parts, outer, k=block.start)
 
 
 def _expand(problem: Problem, point: Array, log_spreads: Array) -> tuple[Laplace, Array]:
@@ -62,7 +60,7 @@ def _expand(problem: Problem, point: Array, log_spreads: Array) -> tuple[Laplace
             coef, none, log_spreads, curvature, np.empty((0, len(coef))), none, none
         ), gradient
 
-    odds = Odds(problem.linear_predictor(point))
+    fitted = problem.fitted(point)
     rows = np.arange(problem.rows)
     membership = sparse.vstack(
         [
@@ -72,8 +70,8 @@ def _expand(problem: Problem, point: Array, log_spreads: Array) -> tuple[Laplace
         format="csr",
     )
     precision = np.repeat(np.exp(-2 * log_spreads[: len(problem.groups)]), shape.group_sizes)
-    slope = membership @ odds.residuals(problem.counts, problem.trials)[0] + precision * effects
-    weighted = (membership * odds.weights(problem.trials)).tocsr()
+    slope = membership @ fitted.residuals(problem.counts, problem.trials)[0] + precision * effects
+    weighted = (membership * fitted.weights(problem.trials)).tocsr()
     small = len(effects) - shape.group_sizes[-1]
     cross = np.hstack([weighted @ problem.design, (weighted @ membership[:small].T).toarray()])
     curvature = np.vstack([np.hstack([curvature, cross[:small, : len(coef)].T]), cross[:small]])
@@ -100,10 +98,12 @@ def _newton_step(problem: Problem, at: Laplace, gradient: Array, root: Array) ->
     lengths = np.array([1, 0.5, 0.2, 0.05, 0.005])[:, None]
     points = np.concatenate([at.outer, at.inner]) + lengths * np.concatenate([outer, inner])
     full = np.hstack([points, np.tile(at.log_spreads, (len(points), 1))])
-    return points[np.argmin(NegativeLogLikelihood(problem).at_each(full) - problem.log_prior(full))]
+    return points[
+        np.argmin(NegativeLogLikelihood(problem).at_each(full) - problem.priors.log_density(full))
+    ]
 
 
-def _best_log_spread(prior: GroupPrior | LearnedScale, determined: float, squares: float) -> float:
+def _best_log_spread(prior: Spread, determined: float, squares: float) -> float:
     """MacKay's update, for members of which `determined` are pinned down by the data."""
 
     def cost(log_spread: float) -> float:
@@ -117,7 +117,7 @@ def _best_log_spread(prior: GroupPrior | LearnedScale, determined: float, square
 def _updated_spreads(problem: Problem, at: Laplace, root: Array, point: Array) -> Array:
     outer, inner = np.split(point, [len(at.outer)])
     updated = []
-    for k, prior in enumerate(problem.spread_priors):
+    for k, prior in enumerate(problem.priors.spreads):
         if k == len(problem.groups) - 1:
             shared = ((at.cross @ root) ** 2).sum(axis=1) / at.inner_precision**2
             members, variances = inner, 1 / at.inner_precision + shared
@@ -132,7 +132,7 @@ def _updated_spreads(problem: Problem, at: Laplace, root: Array, point: Array) -
 def approximate(problem: Problem) -> Laplace:
     """Iterate until the point and the log spreads hardly move."""
     point = np.pad(null_point(replace(problem, groups=())), (0, sum(problem.shape.group_sizes)))
-    log_spreads = np.array([_best_log_spread(prior, 0, 0) for prior in problem.spread_priors])
+    log_spreads = np.array([_best_log_spread(prior, 0, 0) for prior in problem.priors.spreads])
     log_spreads = np.minimum(log_spreads, 1)
     for _ in range(200):
         at, gradient = _expand(problem, point, log_spreads)

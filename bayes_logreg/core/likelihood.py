@@ -1,13 +1,8 @@
-"""The negative log-likelihood (NLL) with its gradient and Hessian.
+"""The negative log-likelihood (NLL) of a problem, with its gradient and Hessian.
 
-For y successes in n trials at log odds eta = x . coef, with p = sigmoid(eta):
+The family gives each row's loss, residual and weight at its linear predictor eta = x . coef:
 
-    NLL      = sum of  n log(1 + exp(eta)) - y eta
-    gradient = X' (n p - y)
-    Hessian  = X' diag(n p (1 - p)) X
-
-With more classes, eta has one entry for each class but the baseline, whose own is zero, and
-the sigmoid becomes a softmax. Arrays of eta are (..., classes - 1, rows).
+    NLL = sum of the losses,    gradient = X' residuals,    Hessian = X' diag(weights) X
 """
 
 import math
@@ -15,114 +10,9 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import special
 
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.numerics.blocks import Array, sum_blocks
-
-LARGE_LOG_ODDS = 20
-MANY_VALUES = 4000
-
-
-def sigmoid(log_odds: ArrayLike) -> Array:
-    """The probability 1 / (1 + exp(-log_odds))."""
-    with np.errstate(over="ignore"):  # 1 / inf is the right answer, 0
-        return 1 / (1 + np.exp(np.multiply(log_odds, -1.0)))
-
-
-def logit(probability: ArrayLike) -> Array:
-    """The log odds log(p / (1 - p)); the inverse of `sigmoid`."""
-    return special.logit(probability)
-
-
-def _sum_of_logs(values: Array, weights: Array, largest_log: float) -> Array:
-    """The weighted sum of log(values) along the last axis, for values that are not tiny.
-
-    Logarithms are slow, so equally weighted values are first multiplied together, as many as
-    cannot overflow: log a + log b = log ab.
-    """
-    if values.size < MANY_VALUES or (weights != 1).any():
-        return np.log(values) @ weights
-    together = min(int(np.log(np.finfo(values.dtype).max) / largest_log), 32)
-    count = math.ceil(values.shape[-1] / together)
-    left_over = values.shape[-1] % count
-    products = values[..., left_over:].reshape(*values.shape[:-1], -1, count).prod(axis=-2)
-    products[..., :left_over] *= values[..., :left_over]
-    return np.log(products).sum(axis=-1)
-
-
-class Odds:
-    """The odds exp(eta) and their total 1 + exp(eta), from which everything else follows.
-
-    If some eta is large, each row's odds are scaled to below 1, the baseline's included.
-    That changes no probability, and nothing overflows.
-    """
-
-    def __init__(self, eta: Array) -> None:
-        self._largest = float(eta.max(initial=0))
-        self._shift = None
-        self._baseline: Array | float = 1.0
-        if not self._largest < LARGE_LOG_ODDS:
-            self._shift = eta.max(axis=-2, initial=0) + 1  # exp is slow on a mix with exact zeros
-            self._largest, self._baseline = 0.0, np.exp(-self._shift)
-            eta = eta - self._shift[..., None, :]
-        self._eta, self._odds = eta, np.exp(eta)
-        self._total = self._baseline + self._odds[..., 0, :]
-        for k in range(1, eta.shape[-2]):
-            self._total += self._odds[..., k, :]
-
-    def loss(self, counts: Array, trials: Array) -> Array:
-        """(...): the NLL of all the rows, without the constant that counts orderings."""
-        loss = _sum_of_logs(self._total, trials, self._largest + math.log(len(counts)))
-        for k, seen in enumerate(counts[1:]):
-            loss = loss - self._eta[..., k, :] @ seen
-        return loss if self._shift is None else loss + self._shift @ counts[0]
-
-    def _rest(self, j: int) -> Array | float:
-        """The odds of every class but j. Adding them up keeps the precision that 1 - p loses."""
-        others = (self._odds[..., k, :] for k in range(self._odds.shape[-2]) if k != j)
-        return sum(others, start=self._baseline)
-
-    def residuals(self, counts: Array, trials: Array) -> Array:
-        """(..., contrasts, rows): the NLL's derivative in eta, n p - y = (n - y) p - y (1 - p)."""
-        residuals = (trials - counts[1:]) * self._odds
-        for j, seen in enumerate(counts[1:]):
-            residuals[..., j, :] -= seen * self._rest(j)
-        residuals /= self._total[..., None, :]
-        return residuals
-
-    def weights(self, trials: Array, j: int = 0, k: int = 0) -> Array:
-        """The size of the NLL's second derivative in eta: n p (1 - p), or n p_j p_k if j != k."""
-        partner = self._rest(j) if j == k else self._odds[..., k, :]
-        return trials * self._odds[..., j, :] * partner / self._total**2
-
-    def probabilities(self) -> Array:
-        """(..., classes, rows), the baseline's first."""
-        baseline = (self._baseline / self._total)[..., None, :]
-        return np.concatenate([baseline, self._odds / self._total[..., None, :]], axis=-2)
-
-    def log_probabilities(self) -> Array:
-        """(..., classes, rows), accurate even for a class that is all but impossible."""
-        scores = with_baseline(self._eta)
-        if self._shift is not None:
-            scores[..., 0, :] -= self._shift
-        return scores - np.log(self._total)[..., None, :]
-
-
-def with_baseline(eta: Array) -> Array:
-    """(..., classes, rows): eta with the baseline's zero put first."""
-    return np.concatenate([np.zeros_like(eta[..., :1, :]), eta], axis=-2)
-
-
-def probabilities(eta: Array) -> Array:
-    """(..., classes, rows) probabilities, the baseline's first."""
-    return Odds(eta).probabilities()
-
-
-def log_orderings(counts: Array) -> Array:
-    """The constant that `Odds.loss` leaves out: the log binomial coefficient of each row."""
-    return special.gammaln(counts.sum(axis=0) + 1) - special.gammaln(counts + 1).sum(axis=0)
 
 
 def matrix_width(problem: Problem, points: Array) -> int:
@@ -141,10 +31,10 @@ class NegativeLogLikelihood:
         problem = self.problem
 
         def on(rows: slice) -> Array:
-            odds = Odds(problem.linear_predictor(point, rows))
+            fitted = problem.fitted(point, rows)
             observed = problem.counts[:, rows], problem.trials[rows]
-            gradient = odds.residuals(*observed) @ problem.design[rows]
-            return np.concatenate([odds.loss(*observed), gradient], axis=None)
+            gradient = fitted.residuals(*observed) @ problem.design[rows]
+            return np.concatenate([fitted.loss(*observed), gradient], axis=None)
 
         both = sum_blocks(on, problem.rows, width=max(8, problem.shape.terms // 3))
         return both[0], both[1:]
@@ -154,11 +44,11 @@ class NegativeLogLikelihood:
         problem, shape, each = self.problem, self.problem.shape, point.shape[:-1]
 
         def on(rows: slice) -> Array:
-            odds = Odds(problem.linear_predictor(point, rows))
-            hessian = np.empty(each + (shape.contrasts, shape.terms) * 2)
-            for j, k in combinations_with_replacement(range(shape.contrasts), 2):
+            fitted = problem.fitted(point, rows)
+            hessian = np.empty(each + (shape.equations, shape.terms) * 2)
+            for j, k in combinations_with_replacement(range(shape.equations), 2):
                 # A matrix times its own transpose takes half the time of X' W X as written.
-                weights = odds.weights(problem.trials[rows], j, k)
+                weights = fitted.weights(problem.trials[rows], j, k)
                 half = problem.design[rows].T * np.sqrt(weights)[..., None, :]
                 gram = half @ half.mT
                 hessian[..., j, :, k, :] = hessian[..., k, :, j, :] = gram if j == k else -gram
@@ -171,7 +61,6 @@ class NegativeLogLikelihood:
         problem = self.problem
 
         def on(rows: slice) -> Array:
-            eta = problem.linear_predictor(points, rows)
-            return Odds(eta).loss(problem.counts[:, rows], problem.trials[rows])
+            return problem.fitted(points, rows).loss(problem.counts[:, rows], problem.trials[rows])
 
         return sum_blocks(on, problem.rows, len(points))

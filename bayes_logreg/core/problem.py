@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_logreg.core.distributions import GroupPrior, LearnedScale
-from bayes_logreg.core.priors import Priors
+from bayes_logreg.families.family import Family, Fitted
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.scaling import Scaling
+from bayes_logreg.priors.joint import Priors
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,12 @@ class Grouping:
 
     index: Array
     size: int
-    prior: GroupPrior
 
 
 class Parts(NamedTuple):
     """The pieces of a parameter vector. Leading axes, such as draws, are kept."""
 
-    coef: Array  # (..., contrasts, terms)
+    coef: Array  # (..., equations, terms)
     effects: list[Array]  # (..., groups) for each grouping
     log_spreads: Array  # (..., spreads): each grouping's SD, then the learned scale
 
@@ -33,19 +32,19 @@ class Parts(NamedTuple):
 class Shape:
     """How the parameters are laid out in one vector, called a point."""
 
-    contrasts: int
+    equations: int
     terms: int
     group_sizes: tuple[int, ...] = ()
 
     @cached_property
     def coefficients(self) -> int:
-        return self.contrasts * self.terms
+        return self.equations * self.terms
 
     def split(self, point: Array) -> Parts:
         """Cut points into coefficients, group intercepts and log spreads."""
         ends = np.cumsum([self.coefficients, *self.group_sizes])
         coef, *effects, log_spreads = np.split(point, ends, axis=-1)
-        coef = coef.reshape(*point.shape[:-1], self.contrasts, self.terms)
+        coef = coef.reshape(*point.shape[:-1], self.equations, self.terms)
         return Parts(coef, effects, log_spreads)
 
 
@@ -60,9 +59,10 @@ class Problem:
 
     design: Array  # (rows, terms)
     counts: Array  # (classes, rows)
-    offset: Array  # (classes - 1, rows)
+    offset: Array  # (equations, rows)
     scaling: Scaling
     priors: Priors
+    family: Family
     names: tuple[str, ...]  # of the design's columns, for messages
     groups: tuple[Grouping, ...] = ()  # the one with most groups last
 
@@ -73,7 +73,7 @@ class Problem:
     @cached_property
     def shape(self) -> Shape:
         sizes = tuple(grouping.size for grouping in self.groups)
-        return Shape(len(self.counts) - 1, self.design.shape[1], sizes)
+        return Shape(self.family.equations, self.design.shape[1], sizes)
 
     @cached_property
     def trials(self) -> Array:
@@ -82,19 +82,13 @@ class Problem:
     @cached_property
     def to_user(self) -> Array:
         """User's coefficients = to_user @ working coefficients, both flattened."""
-        return self.scaling.for_contrasts(self.shape.contrasts)
+        return self.scaling.for_equations(self.shape.equations)
 
     @cached_property
     def reach(self) -> Array:
         """For each coefficient, the most that a unit of it adds to any row's log odds."""
         furthest = np.maximum(self.scaling.highest, -self.scaling.lowest)
-        return np.concatenate([furthest] * self.shape.contrasts)
-
-    @property
-    def spread_priors(self) -> list[GroupPrior | LearnedScale]:
-        """The priors of the standard deviations that are themselves unknown."""
-        learned = [self.priors.learned_scale] if self.priors.learned_scale else []
-        return [*(grouping.prior for grouping in self.groups), *learned]
+        return np.concatenate([furthest] * self.shape.equations)
 
     def take(self, rows: Array) -> "Problem":
         """The problem on some of the rows, under the same priors."""
@@ -116,25 +110,37 @@ class Problem:
         return replace(self, counts=changed)
 
     def linear_predictor(self, points: Array, rows: slice | Array = slice(None)) -> Array:
-        """(..., contrasts, rows) log odds of each class against the baseline."""
+        """(..., equations, rows) log odds, offset and group effects included."""
         terms, start = self.shape.terms, self.shape.coefficients
         eta = points[..., :start].reshape(-1, terms) @ self.design[rows].T
-        eta = eta.reshape(*points.shape[:-1], self.shape.contrasts, -1)
+        eta = eta.reshape(*points.shape[:-1], self.shape.equations, -1)
         eta += self.offset[:, rows]
         for grouping in self.groups:
             eta += points[..., None, start + grouping.index[rows]]
             start += grouping.size
         return eta
 
-    def log_prior(self, points: Array) -> Array:
-        """The joint log prior density of points, whose spreads are on the log scale."""
-        coef, effects, log_spreads = self.shape.split(points)
-        spreads = np.exp(log_spreads)
-        learned = spreads[..., -1] if self.priors.learned_scale else 1.0
-        total = self.priors.log_density(coef, learned).sum(axis=-1) + log_spreads.sum(axis=-1)
-        for k, prior in enumerate(self.spread_priors):
-            total += prior.log_density(spreads[..., k])
-        for k, effect in enumerate(effects):
-            squared = (effect / spreads[..., k, None]) ** 2
-            total -= (squared / 2 + log_spreads[..., k, None] + np.log(2 * np.pi) / 2).sum(axis=-1)
-        return total
+    def fitted(self, points: Array, rows: slice | Array = slice(None)) -> Fitted:
+        """The rows' likelihood at one point or several."""
+        return self.family.at(self.linear_predictor(points, rows))
+
+    def simulate(self, points: Array, random: np.random.Generator) -> Array:
+        """(..., classes, rows) outcomes for the problem's rows."""
+        return self.family.simulate(self.linear_predictor(points), self.trials, random)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded rows to predict for."""
+
+    design: Array  # (rows, terms), in working units
+    offset: Array
+    groups: list[Array]  # each row's group, or -1 for a new one
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Rows":
+        """A problem's own rows."""
+        return cls(problem.design, problem.offset[0], [g.index for g in problem.groups])
+
+    def __getitem__(self, rows: slice | Array) -> "Rows":
+        return Rows(self.design[rows], self.offset[rows], [index[rows] for index in self.groups])

@@ -2,6 +2,7 @@
 
 Take all directions in which moving the coefficients fits no row worse. They form a cone. If
 it holds more than the origin, the likelihood rises for ever along it and has no maximum.
+See Albert and Anderson (1984), and Konis (2007) for the linear programme.
 """
 
 from dataclasses import dataclass, replace
@@ -9,15 +10,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.starting import starting_point
 from bayes_logreg.errors import Unavailable, listing, plural
 from bayes_logreg.numerics.blocks import Array, map_blocks, single_threaded_blas
 from bayes_logreg.numerics.cone import Cone, essential_faces, split_space, strict_faces, unit_rows
 from bayes_logreg.numerics.optimise import Optimum, minimise
+from bayes_logreg.numerics.scaling import spread_out_rows
 
-RULED_OUT = 1e5  # log odds low enough to give a class no probability at all
+TRIAL_ROUNDS = 3  # enough to find most MLEs that exist
 
 
 @dataclass(frozen=True)
@@ -43,22 +45,14 @@ def proves_overlap(problem: Problem, fit: Optimum) -> bool:
     If a Newton step would hardly move any linear predictor, the stepped residuals are positive
     weights that balance the rows, and by Stiemke's lemma no separating direction exists.
     """
-    moves = (np.abs(fit.last_step) * problem.reach).reshape(problem.shape.contrasts, -1).sum(axis=1)
+    moves = (np.abs(fit.last_step) * problem.reach).reshape(problem.shape.equations, -1).sum(axis=1)
     return bool(fit.converged and moves.max() < 0.1 and well_conditioned(problem, fit.curvature))
 
 
-def trial_fit(problem: Problem) -> Optimum:
-    """A short search for the MLE: long enough to find most that exist, and no longer."""
-    return minimise(NegativeLogLikelihood(problem), *starting_point(problem), rounds=3)
-
-
 def _faces(problem: Problem) -> tuple[Array, Array, Array]:
-    """One face for each class seen in a row against each rival class, with its rival and row."""
-    classes = len(problem.counts)
-    different = ~np.eye(classes, dtype=bool)
-    seen, rival, row = np.nonzero((problem.counts > 0)[:, None] & different[..., None])
-    contrast = (np.eye(classes)[seen] - np.eye(classes)[rival])[:, 1:]
-    faces = contrast[:, :, None] * problem.design[row][:, None, :]
+    """The family's inequalities on the coefficients, with each one's rival class and row."""
+    combination, rival, row = problem.family.inequalities(problem.counts)
+    faces = combination[:, :, None] * problem.design[row][:, None, :]
     return unit_rows(faces.reshape(len(row), -1)), rival, row
 
 
@@ -81,18 +75,21 @@ def find_separation(problem: Problem) -> Separation:
 
 @single_threaded_blas
 @np.errstate(all="ignore")
-def analyse(problem: Problem, fit: Optimum | None = None) -> Separation:
-    """The verdict, skipping the linear programme when a `trial_fit` proves overlap."""
+def analyse(problem: Problem) -> Separation:
+    """The verdict, skipping the linear programme when a short search proves overlap."""
     problem = replace(problem, groups=())
-    if problem.rows > problem.shape.terms and proves_overlap(problem, fit or trial_fit(problem)):
-        return Separation("none", np.zeros(problem.shape.coefficients))
+    if problem.rows > problem.shape.terms:
+        trial = minimise(
+            NegativeLogLikelihood(problem), *starting_point(problem), rounds=TRIAL_ROUNDS
+        )
+        if proves_overlap(problem, trial):
+            return Separation("none", np.zeros(problem.shape.coefficients))
     return find_separation(problem)
 
 
 def overlapping_part(problem: Problem, ruled_out: Array) -> Problem:
     """What is left to fit once every separated probability has reached zero."""
-    penalty = -RULED_OUT * ruled_out
-    limit = replace(problem, offset=problem.offset + (penalty[1:] - penalty[0]))
+    limit = replace(problem, offset=problem.offset + problem.family.ruling_out(ruled_out))
     return limit.take((~ruled_out).sum(axis=0) > 1)
 
 
@@ -101,7 +98,7 @@ def near_the_boundary(problem: Problem, point: Array) -> Problem | None:
     least = max(2000, 50 * len(point))
     if problem.rows < 4 * least:
         return None
-    doubt = Odds(problem.linear_predictor(point)).log_probabilities()
+    doubt = problem.fitted(point).log_probabilities()
     doubt[problem.counts == problem.trials] = -np.inf
     doubt = doubt.max(axis=0)  # the log probability of a row's likeliest wrong class
     kept = doubt >= min(-40, np.partition(doubt, -least)[-least])
@@ -119,7 +116,13 @@ def _triangle(problem: Problem) -> Array:
 
 
 def aliased_directions(problem: Problem) -> Array:
-    """(terms, k): combinations of coefficients that change no prediction."""
+    """(terms, k): combinations of coefficients that change no row's prediction."""
+    sample = spread_out_rows(problem.rows, 1000 + 2 * problem.shape.terms)
+    if (
+        len(sample) < problem.rows / 4
+        and not (none := aliased_directions(problem.take(sample))).size
+    ):
+        return none
     return split_space(_triangle(problem))[1]
 
 

@@ -14,10 +14,10 @@ PILOT_ROWS_PER_COEFFICIENT = 150
 
 def null_point(problem: Problem) -> Array:
     """No slopes, and intercepts that match the overall rates."""
-    coef = np.zeros((problem.shape.contrasts, problem.shape.terms))
+    coef = np.zeros((problem.shape.equations, problem.shape.terms))
     if problem.scaling.intercept:
         totals = problem.counts.sum(axis=1) + 0.5
-        coef[:, 0] = np.log(totals[1:] / totals[0]) - problem.offset.mean(axis=1)
+        coef[:, 0] = problem.family.link(totals / totals.sum()) - problem.offset.mean(axis=1)
     return coef.ravel()
 
 

@@ -1,6 +1,6 @@
 """The rows of a model in every form needed later, and the step that adds the priors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,25 +8,42 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.core.distributions import Flat, GroupPrior, LearnedScale, TermPrior
-from bayes_logreg.core.priors import Priors
 from bayes_logreg.core.problem import Grouping, Problem
 from bayes_logreg.design import stated_priors
+from bayes_logreg.design.coding import Coding
+from bayes_logreg.design.joint_prior import joint_prior
 from bayes_logreg.design.options import Options
 from bayes_logreg.design.outcome import (
     Outcome,
 )
-from bayes_logreg.design.schema import (
-    LEARNED_SCALE,
-    Schema,
-    TermPriorUsed,
-)
+from bayes_logreg.design.schema import Schema, slope_columns
 from bayes_logreg.design.variables import RowsUsed, Variable
 from bayes_logreg.errors import InputError, listing
+from bayes_logreg.families import find_family
 from bayes_logreg.formula.encoder import Encoder, check_size
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.scaling import Scaling
+from bayes_logreg.priors.group_effects import GroupEffects
+from bayes_logreg.priors.joint import Priors
 from bayes_logreg.reading.columns import Column, Labels
+
+
+class _DesignColumns(Mapping[str, Column]):
+    """The columns of a plain array, turned back from its working design when asked for."""
+
+    def __init__(self, names: list[str], design: Array, scaling: Scaling) -> None:
+        self._positions = {name: j for j, name in enumerate(names) if j}
+        self._design, self._scaling = design, scaling
+
+    def __getitem__(self, name: str) -> Array:
+        j = self._positions[name]
+        return self._design[:, j] * self._scaling.scale[j] + self._scaling.centre[j]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self._positions)
 
 
 @dataclass(frozen=True)
@@ -45,9 +62,7 @@ class Dataset:
         """The predictors. Plain arrays are not kept twice: they come back from the design."""
         if self.stored_columns is not None:
             return self.stored_columns
-        scaling = self.schema.scaling
-        raw = self.problem.design * scaling.scale + scaling.centre
-        return dict(zip(self.schema.columns[1:], raw.T[1:], strict=True))
+        return _DesignColumns(self.schema.columns, self.problem.design, self.schema.scaling)
 
     def row_label(self, row: int) -> object:
         """A frame's index label, or a file's row number counting from 1."""
@@ -59,30 +74,11 @@ class Dataset:
 
     def with_priors(self, priors: Priors) -> "Dataset":
         """The same rows under other priors."""
-        return replace(self, problem=replace(self.problem, priors=priors))
-
-
-def _priors_used(
-    names: list[str], stated: list[TermPrior], problem: Problem, groups: Mapping[str, GroupPrior]
-) -> list[TermPriorUsed]:
-    priors, scale = problem.priors, problem.scaling.scale
-    used = [
-        TermPriorUsed(name, "Flat")
-        if isinstance(prior, Flat)
-        else TermPriorUsed(name, type(prior).__name__, location, width, df if df < np.inf else None)
-        for name, prior, location, width, df in zip(
-            names,
-            stated,
-            (priors.location / scale).tolist(),
-            (priors.scale / scale).tolist(),
-            priors.df.tolist(),
-            strict=True,
+        problem, schema = (
+            replace(self.problem, priors=priors),
+            replace(self.schema, joint_prior=priors),
         )
-    ]
-    used += [TermPriorUsed(f"sd({name})", str(prior)) for name, prior in groups.items()]
-    if isinstance(priors.learned_scale, LearnedScale):
-        used.append(TermPriorUsed(LEARNED_SCALE, str(priors.learned_scale)))
-    return used
+        return replace(self, problem=problem, schema=schema)
 
 
 def assemble(
@@ -97,28 +93,36 @@ def assemble(
     variables: dict[str, Variable],
     groups: Mapping[str, Labels],
     options: Options,
+    columns: Mapping[str, Column] | None = None,
 ) -> tuple[Problem, Schema]:
     """Add the priors to an encoded table."""
-    contrasts, names = len(counts) - 1, [names[0] for names in aliases]
-    if outcome.family != "binary" and (groups or offset is not None):
+    family, names = find_family(outcome.family).of(len(counts)), [names[0] for names in aliases]
+    if family.equations > 1 and (groups or offset is not None):
         raise InputError("Group intercepts and offsets need a binary outcome; leave them out.")
     groups = dict(sorted(groups.items(), key=lambda item: len(item[1].levels)))
-    check_size(1, contrasts * len(names) + sum(len(g.levels) for g in list(groups.values())[:-1]))
+    check_size(
+        1, family.equations * len(names) + sum(len(g.levels) for g in list(groups.values())[:-1])
+    )
     stated, group_priors = stated_priors.assign(
         options.priors, aliases, scaling.intercept, list(groups)
     )
-    problem = Problem(
-        design,
-        counts,
-        np.broadcast_to(0.0 if offset is None else offset, (contrasts, len(design))),
-        scaling,
-        Priors.of(stated, scaling, contrasts),
-        tuple(names),
-        tuple(
-            Grouping(labels.codes, len(labels.levels), prior)
-            for labels, prior in zip(groups.values(), group_priors, strict=True)
-        ),
+    trials = counts.sum(axis=0)
+    if columns is None:
+        columns = _DesignColumns(names, design, scaling)
+    priors = joint_prior(
+        Coding(encoder, columns, design, scaling, trials),
+        stated,
+        slope_columns(encoder),
+        0.0 if offset is None else offset @ trials / trials.sum(),
+        family.mixing,
     )
+    groupings = tuple(Grouping(labels.codes, len(labels.levels)) for labels in groups.values())
+    effects = tuple(
+        (GroupEffects(sd), g.size) for sd, g in zip(group_priors, groupings, strict=True)
+    )
+    priors = replace(priors, groups=effects)
+    offset = np.broadcast_to(0.0 if offset is None else offset, (family.equations, len(design)))
+    problem = Problem(design, counts, offset, scaling, priors, family, tuple(names), groupings)
     notes = []
     if scaling.intercept and scaling.constant.any():
         notes.append(f"Constant in the rows used: {listing(np.array(names)[scaling.constant])}.")
@@ -128,7 +132,7 @@ def assemble(
         outcome,
         variables,
         scaling,
-        _priors_used(names, stated, problem, dict(zip(groups, group_priors, strict=True))),
+        priors,
         RowsUsed(len(design), counts.sum(axis=1).tolist(), notes=notes),
         {name: list(labels.levels) for name, labels in groups.items()},
         missing=list(options.missing),

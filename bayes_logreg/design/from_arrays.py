@@ -60,7 +60,7 @@ def _clean_numbers(
         ranges[:2] += np.abs(ranges[:2]) * np.finfo(np.float32).eps * [[-1], [1]]
     return Dataset(
         *assemble(
-            encoder=Encoder(f"`{name}` ~ ." if names else f"`{name}` ~ 1", names),
+            encoder=Encoder.of_numbers(name, names),
             aliases=[[column] for column in ("Intercept", *names)],
             design=design,
             scaling=scaling,

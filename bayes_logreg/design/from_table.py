@@ -22,6 +22,7 @@ from bayes_logreg.design.schema import (
 from bayes_logreg.design.totals import refuse_totals
 from bayes_logreg.design.variables import Variable
 from bayes_logreg.errors import InputError, listing, option
+from bayes_logreg.families import find_family
 from bayes_logreg.formula.encoder import Encoder, Locator, check_size
 from bayes_logreg.formula.expressions import Evaluator, Expression, Factor
 from bayes_logreg.formula.parsing import Formula, mentioned, parse_expression
@@ -79,7 +80,9 @@ def _roles(table: Table, formula: Formula, options: Options) -> tuple[Table, dic
         roles = {"trials": _sum([formula.outcome, formula.failures]), **roles}
     if formula.offsets:
         roles["offset"] = _sum([*formula.offsets, *filter(None, [roles.get("offset")])])
-    if "trials" in roles and (options.family != "binary" or options.event is not None):
+    if "trials" in roles and (
+        not find_family(options.family).has_event or options.event is not None
+    ):
         raise InputError(
             f"With trials the outcome counts successes, so {option('event')} and "
             f"{option('family', 'multinomial')} do not apply; for one class to a row, give the "
@@ -260,6 +263,7 @@ def _counts(
     column = value.labels if isinstance(value, Factor) else numeric_values(outcome, evaluate, where)
     if "trials" in given and not isinstance(column, Labels):
         described, counts = success_counts(name, column, given["trials"], where)
+        described = replace(described, family=options.family)
         if are_proportions(column):
             notes.append(f"{name} was read as a proportion of the trials.")
     else:
@@ -347,6 +351,7 @@ def from_table(text: str, source: object, options: Options) -> Dataset:
             name: _variable(column, trials, table.labels(name)) for name, column in columns.items()
         },
         groups=_groups(formula, columns, trials),
+        columns=columns,
         options=options,
     )
     binomials = float(np.sum(given.get("weights", len(rows)))) if "trials" in given else None

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_logreg.design import stated_priors
-from bayes_logreg.design.outcome import FAMILIES
 from bayes_logreg.errors import InputError, option
+from bayes_logreg.families import find_family
 
 ROLES = ("trials", "weights", "offset")
 
@@ -47,14 +47,9 @@ class Options:
         for name, value in vars(self).items():
             if isinstance(value, np.generic):
                 object.__setattr__(self, name, value.item())
-        if self.family == "binomial":
-            object.__setattr__(self, "family", "binary")
+        object.__setattr__(self, "family", find_family(self.family).names[0])
         if self.sheet is not None:
             object.__setattr__(self, "sheet", str(self.sheet))
-        if self.family not in FAMILIES:
-            raise InputError(
-                f"The family is 'binary' (also for counts) or 'multinomial', not {self.family!r}."
-            )
         if np.ndim(np.array(self.event, dtype=object)):
             raise InputError(f"{option('event')} takes one value of the outcome, not several.")
         if self.decimal not in (None, ".", ","):

@@ -6,12 +6,12 @@ from difflib import get_close_matches
 import numpy as np
 
 from bayes_logreg.errors import InputError, listing, option
+from bayes_logreg.families import find_family
 from bayes_logreg.formula.encoder import Locator
 from bayes_logreg.limits import MOST_CLASSES, MOST_TRIALS
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.reading.columns import Column, Labels, as_labels, level_key
 
-FAMILIES = ("binary", "multinomial")
 OPPOSITE = {"1": "0", "true": "false", "yes": "no", "y": "n"}
 ROUNDING = 1e-6  # 0.07 * 100 is 7.000000000000001
 
@@ -26,7 +26,7 @@ class Outcome:
 
     @property
     def event(self) -> str | None:
-        return self.classes[1] if self.family == "binary" else None
+        return self.classes[1] if find_family(self.family).has_event else None
 
     @property
     def shown_classes(self) -> list[int]:
@@ -93,22 +93,23 @@ def _binary_classes(name: str, levels: tuple[str, ...], event: object) -> list[s
 
 def class_counts(name: str, column: Column, family: str, event: object) -> tuple[Outcome, Array]:
     """The outcome, and (classes, rows) with a 1 for each row's class."""
-    if not isinstance(column, Labels) and family == "binary" and event is None:
+    has_event = find_family(family).has_event
+    if not isinstance(column, Labels) and has_event and event is None:
         ones = column == 1
         if np.all(ones | (column == 0)):  # the usual case, without hashing every row
-            return Outcome(name, ["0", "1"]), np.array([~ones, ones], dtype=float)
+            return Outcome(name, ["0", "1"], family), np.array([~ones, ones], dtype=float)
     labels = as_labels(column).without_unused()
-    if family == "binary":
+    if has_event:
         classes = _binary_classes(name, labels.levels, event)
     else:
         classes = list(labels.levels)
         if event is not None:
             raise InputError(
-                f"{option('event')} is for a binary outcome; leave it out for a multinomial one."
+                f"{option('event')} is for a binary outcome; leave it out for a {family} one."
             )
         if not 2 <= len(classes) <= MOST_CLASSES:
             raise InputError(
-                f"A multinomial outcome needs 2 to {MOST_CLASSES} classes, but {name!r} has "
+                f"A {family} outcome needs 2 to {MOST_CLASSES} classes, but {name!r} has "
                 f"{len(classes):,}."
             )
     positions = [classes.index(level) if level in classes else 0 for level in labels.levels]

@@ -1,13 +1,17 @@
 """All that a fit must remember about its table: enough to name terms and to read new rows."""
 
+import hashlib
+import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_logreg.core.problem import Problem
+from bayes_logreg.core.problem import Rows
 from bayes_logreg.design.outcome import Outcome
 from bayes_logreg.design.variables import RowsUsed, Variable
 from bayes_logreg.errors import InputError
@@ -16,37 +20,39 @@ from bayes_logreg.formula.expressions import Evaluator, Expression
 from bayes_logreg.formula.parsing import parse_expression
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.scaling import Scaling
+from bayes_logreg.priors.joint import Priors
+from bayes_logreg.priors.prior import Distribution
 from bayes_logreg.reading.columns import Column, Labels, as_labels, level_key
 
 LEARNED_SCALE = "scale(slopes)"
 
 
-@dataclass(frozen=True)
-class TermPriorUsed:
-    """A prior as it was really used, in the user's units."""
+class PriorUsed(NamedTuple):
+    """What the joint prior says of one term, in the user's units."""
 
     term: str
-    kind: str  # "Normal", "StudentT", "Flat", "LearnedScale", or a spread's prior in full
+    prior: Distribution
     location: float | None = None
     scale: float | None = None
-    df: float | None = None
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Encoded rows to predict for."""
+def slope_columns(encoder: Encoder) -> Array:
+    """Which design columns give log odds ratios. The others give log odds.
 
-    design: Array  # (rows, terms), in working units
-    offset: Array
-    groups: list[Array]  # each row's group, or -1 for a new one
+    Those are the intercept or, in its place, a term that has every combination of its levels.
+    """
+    terms = [tuple(label for label, _ in column.parts) for column in encoder.columns]
+    levels = {
+        term: size == math.prod(len(encoder.levels.get(label, ())) for label in term)
+        for term, size in Counter(terms).items()
+    }
+    return np.array([not levels[term] for term in terms])
 
-    @classmethod
-    def of(cls, problem: Problem) -> "Rows":
-        """A problem's own rows."""
-        return cls(problem.design, problem.offset[0], [g.index for g in problem.groups])
 
-    def __getitem__(self, rows: slice | Array) -> "Rows":
-        return Rows(self.design[rows], self.offset[rows], [index[rows] for index in self.groups])
+def group_key(label: str, salt: str) -> str:
+    """What identifies a group: its label, or in a saved fit a salted digest of that."""
+    key = level_key(label)
+    return hashlib.sha256(f"{salt}{key}".encode(errors="replace")).hexdigest()[:24] if salt else key
 
 
 @dataclass(frozen=True)
@@ -58,11 +64,12 @@ class Schema:
     outcome: Outcome
     variables: dict[str, Variable]
     scaling: Scaling
-    priors: list[TermPriorUsed]
+    joint_prior: Priors
     rows: RowsUsed
     groups: dict[str, list[str]] = field(default_factory=dict)  # levels, in the problem's order
     offset: str | None = None
     missing: list[str] = field(default_factory=list)
+    salt: str = ""  # given if the groups' labels have been replaced by digests
 
     @cached_property
     def terms(self) -> list[str]:
@@ -72,30 +79,36 @@ class Schema:
     @property
     def spreads(self) -> list[str]:
         """The name of each unknown standard deviation."""
-        learned = any(prior.kind == "LearnedScale" for prior in self.priors)
-        return [f"sd({name})" for name in self.groups] + [LEARNED_SCALE] * learned
+        names = [f"sd({name})" for name in self.groups] + [LEARNED_SCALE]
+        return names[: len(self.joint_prior.spreads)]
 
-    @property
-    def coefficient_priors(self) -> list[TermPriorUsed]:
-        """The prior of each coefficient."""
-        return self.priors[: len(self.columns)] * (len(self.outcome.classes) - 1)
+    @cached_property
+    def priors(self) -> list[PriorUsed]:
+        """For each design column, then each spread. The intercept's is at the columns' means."""
+        joint, scale = self.joint_prior, self.scaling.scale
+        to_coef = joint.inverse / scale[:, None]
+        centres, shares = to_coef @ (joint.location - joint.shift), to_coef * joint.scale
+        widths = np.linalg.norm(shares, axis=1)
+        if self.scaling.intercept:
+            centres[0], widths[0], shares[0] = (
+                joint.location[0],
+                joint.scale[0],
+                np.eye(1, len(scale)),
+            )
+        kinds = {row: statement.prior for statement in joint.statements for row in statement.rows}
+        deciding = np.where(joint.flat & (shares != 0), np.inf, np.abs(shares)).argmax(axis=1)
+        used = [
+            PriorUsed(name, kinds[row], *((centre, width) if kinds[row].proper else ()))
+            for name, row, centre, width in zip(
+                self.columns, deciding, (centres + 0.0).tolist(), widths.tolist(), strict=True
+            )
+        ]
+        return used + list(map(PriorUsed, self.spreads, joint.spreads))
 
     @cached_property
     def slopes(self) -> Array:
-        """Which coefficients are log odds ratios, rather than log odds.
-
-        In a model with no intercept, the first factor's levels take its place.
-        """
-        is_slope = np.arange(len(self.columns)) > 0
-        if not self.scaling.intercept:
-            is_slope = np.array(
-                [
-                    "[T." in column.name
-                    or any(label not in self.encoder.levels for label, _ in column.parts)
-                    for column in self.encoder.columns
-                ]
-            )
-        return np.tile(is_slope, len(self.outcome.classes) - 1)
+        """Which coefficients are log odds ratios."""
+        return np.tile(slope_columns(self.encoder), len(self.joint_prior.mixing))
 
     @property
     def slope_terms(self) -> list[str]:
@@ -124,16 +137,16 @@ class Schema:
         groups = []
         for name, levels in self.groups.items():
             labels = as_labels(columns[name])
-            known = self._group_codes[name]
-            groups.append(
-                labels.recoded([known.get(level_key(x), -1) for x in labels.levels], levels).codes
-            )
+            codes = [
+                self._group_codes[name].get(group_key(x, self.salt), -1) for x in labels.levels
+            ]
+            groups.append(labels.recoded(codes, levels).codes)
         return Rows(design, offset, groups)
 
     @cached_property
     def _group_codes(self) -> dict[str, dict[str, int]]:
         return {
-            name: {level_key(level): code for code, level in enumerate(levels)}
+            name: {x if self.salt else level_key(x): code for code, x in enumerate(levels)}
             for name, levels in self.groups.items()
         }
 

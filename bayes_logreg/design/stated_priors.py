@@ -1,44 +1,20 @@
 """Read priors written as text, and give each term the prior that was meant for it."""
 
+import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bayes_logreg.core.distributions import (
-    DEFAULT_GROUP,
-    DEFAULT_INTERCEPT,
-    DEFAULT_SLOPE,
-    Exponential,
-    Flat,
-    GroupPrior,
-    HalfNormal,
-    HalfStudentT,
-    LearnedScale,
-    Normal,
-    Prior,
-    StudentT,
-    TermPrior,
-)
 from bayes_logreg.errors import InputError, unknown
+from bayes_logreg.priors import PRIORS, Exponential, HalfNormal, HalfStudentT, Normal, StudentT
+from bayes_logreg.priors.normal import DEFAULT
+from bayes_logreg.priors.prior import Distribution, Prior, Spread
 from bayes_logreg.reading.table import name_key
 
-type PriorSpec = Prior | str | Sequence[str] | Mapping[str, Prior | str] | None
+type PriorSpec = Distribution | str | Sequence[str] | Mapping[str, object] | None
 
 ALL_SLOPES = "*"
-KINDS: dict[str, Callable[..., Prior]] = {
-    "normal": Normal,
-    "studentt": StudentT,
-    "t": StudentT,
-    "cauchy": lambda *numbers, **options: StudentT(1, *numbers, **options),
-    "flat": Flat,
-    "or": Normal.from_odds_ratios,
-    "oddsratio": Normal.from_odds_ratios,
-    "learned": LearnedScale,
-    "learnedscale": LearnedScale,
-    "exponential": Exponential,
-    "halfnormal": HalfNormal,
-    "halfstudentt": HalfStudentT,
-}
+DEFAULT_GROUP = Exponential(1)
 SYNONYMS = {"sd": "sigma", "scale": "sigma", "mean": "mu", "location": "mu", "nu": "df"}
 CALL = re.compile(r"([a-z_ -]+?) ?(?:\(([^()]*)\))?")
 RANGE = re.compile(r"([\d.]+) ?% between (\S+) and (\S+)")
@@ -50,7 +26,7 @@ def _number(text: str) -> float:
     return float(top) / float(bottom) if slash else float(top)
 
 
-def _from_call(kind: str, arguments: list[str]) -> Prior:
+def _from_call(kind: str, arguments: list[str]) -> Distribution:
     numbers: list[float] = []
     options: dict[str, Any] = {}
     for argument in arguments:
@@ -61,15 +37,16 @@ def _from_call(kind: str, arguments: list[str]) -> Prior:
             options[SYNONYMS.get(key, key)] = _number(value)
         else:
             numbers.append(_number(argument))
+    spellings = {n.replace("_", ""): f for each in PRIORS for n, f in each.spellings().items()}
+    given = inspect.signature(spellings[kind]).bind(*numbers, **options).arguments
     # A centre with no spread after it was probably meant as the spread.
-    most = 3 if kind in ("studentt", "t", "or", "oddsratio") else 2
-    has_centre = kind in ("normal", "cauchy", "studentt", "t")
-    if len(numbers) > most or (has_centre and len(numbers) == most - 1 and "sigma" not in options):
+    centre_alone = "mu" in given and "mu" not in options and "sigma" not in given
+    if centre_alone or ("autoscale" in given and "autoscale" not in options):
         raise ValueError(arguments)
-    return KINDS[kind](*numbers, **options)
+    return spellings[kind](*numbers, **options)
 
 
-def parse_prior(text: str) -> Prior:
+def parse_prior(text: str) -> Distribution:
     """A prior from text such as 'normal(0, 1)' or '95% between 1/4 and 4'."""
     tidy = " ".join(text.lower().split())[:200]
     try:
@@ -100,7 +77,7 @@ def _split_statement(statement: str) -> tuple[str, str]:
     )
 
 
-def by_name(priors: PriorSpec) -> dict[str, Prior]:
+def by_name(priors: PriorSpec) -> dict[str, Distribution]:
     """Any way of stating priors, as a dict."""
     pairs: list[tuple[str, Any]]
     if priors is None:
@@ -113,12 +90,10 @@ def by_name(priors: PriorSpec) -> dict[str, Prior]:
         pairs = [_split_statement(statement) for statement in priors]
     else:
         pairs = [(ALL_SLOPES, priors)]
-    stated: dict[str, Prior] = {}
+    stated: dict[str, Distribution] = {}
     for name, given in pairs:
         prior = parse_prior(given) if isinstance(given, str) else given
-        if not isinstance(
-            prior, Normal | StudentT | Flat | LearnedScale | Exponential | HalfNormal | HalfStudentT
-        ):
+        if not isinstance(prior, Distribution):
             raise InputError(f"{given!r} is not a prior; use blr.Normal, blr.StudentT or blr.Flat.")
         if name in stated:
             raise InputError(
@@ -129,18 +104,18 @@ def by_name(priors: PriorSpec) -> dict[str, Prior]:
     return stated
 
 
-def _for_term(name: str, prior: Prior, intercept: bool) -> TermPrior:
-    if isinstance(prior, Exponential | HalfNormal | HalfStudentT):
+def _for_term(name: str, prior: Distribution, intercept: bool) -> Prior:
+    if not isinstance(prior, Prior):
         raise InputError(
             f"{prior} is a prior for a group's SD, not for {name}; give it as sd(group)=..."
         )
-    if intercept and isinstance(prior, LearnedScale):
+    if intercept and prior.spread:
         raise InputError("A learned scale is shared by slopes; give the intercept another prior.")
     return prior
 
 
-def _for_group(name: str, prior: Prior) -> GroupPrior:
-    if isinstance(prior, Exponential | HalfNormal | HalfStudentT):
+def _for_group(name: str, prior: Distribution) -> Spread:
+    if isinstance(prior, Spread):
         return prior
     if isinstance(prior, Normal) and prior.mu == 0:
         return HalfNormal(prior.sigma)
@@ -151,7 +126,7 @@ def _for_group(name: str, prior: Prior) -> GroupPrior:
 
 def assign(
     priors: PriorSpec, aliases: list[list[str]], intercept: bool, groups: Sequence[str]
-) -> tuple[list[TermPrior], list[GroupPrior]]:
+) -> tuple[list[Prior], list[Spread]]:
     """One prior per term and per grouping. A term's `aliases` run from specific to general."""
     group_aliases = [[f"sd({name})", name] for name in groups]
     known = [name for names in (*aliases, *group_aliases) for name in names]
@@ -159,7 +134,7 @@ def assign(
     def key(name: str) -> str:
         return name_key(name).replace(" ", "").replace("`", "")
 
-    stated: dict[str, Prior] = {}
+    stated: dict[str, Distribution] = {}
     for name, prior in by_name(priors).items():
         matches = (
             [name] if name in (*known, ALL_SLOPES) else [k for k in known if key(k) == key(name)]
@@ -169,12 +144,12 @@ def assign(
         if stated.setdefault(matches[0], prior) is not prior:
             raise InputError(f"Two priors are given for {matches[0]}; keep one.")
 
-    def first(names: list[str], default: Prior) -> Prior:
+    def first(names: list[str], default: Distribution) -> Distribution:
         return next((stated[name] for name in names if name in stated), default)
 
     terms = []
     for j, names in enumerate(aliases):
         is_intercept = intercept and j == 0
-        default = DEFAULT_INTERCEPT if is_intercept else stated.get(ALL_SLOPES, DEFAULT_SLOPE)
+        default = DEFAULT if is_intercept else stated.get(ALL_SLOPES, DEFAULT)
         terms.append(_for_term(names[0], first(names, default), is_intercept))
     return terms, [_for_group(names[1], first(names, DEFAULT_GROUP)) for names in group_aliases]

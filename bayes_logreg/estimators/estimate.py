@@ -1,21 +1,35 @@
-"""What the estimators return: numbers in working units, with no names attached."""
+"""What every method returns. Whatever is asked of a fit is asked through these methods.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+Estimates are in working units and have no names. A "functional" is a row of weights on the
+flattened coefficients. Where functionals may be left out, the reported parameters are meant.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from bayes_logreg.core.problem import Shape
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
+from bayes_logreg.core.observations import Observations
+from bayes_logreg.core.problem import Problem, Rows, Shape
 from bayes_logreg.core.separation import Separation
 from bayes_logreg.errors import Unavailable
-from bayes_logreg.numerics.blocks import Array
-from bayes_logreg.sampling.chains import Chains, diagnose, poor_mixing
+from bayes_logreg.families.family import Family
+from bayes_logreg.numerics.blocks import Array, map_blocks
+from bayes_logreg.numerics.scaling import Scaling
+
+if TYPE_CHECKING:
+    from bayes_logreg.estimators.draws import Draws
+
+type Quantities = Callable[[Array], Array]  # from (points, parameters) to (points, quantities)
+type Scale = Literal["plain", "ratio", "log", "logit"]  # where a quantity is nearest to Normal
 
 
 @dataclass(frozen=True)
 class Intervals:
-    """Limits for each coefficient in the user's units; nan where one did not converge."""
+    """Limits in the user's units, and each one's kind. A limit that was not found is nan."""
 
     lower: Array
     upper: Array
@@ -23,51 +37,121 @@ class Intervals:
 
 
 @dataclass(frozen=True)
-class PointEstimate:
-    """An optimum and its covariance. Under separation, `point` is the finite part of the limit."""
+class Basis:
+    """What an estimate's numbers are coefficients of."""
 
-    point: Array
-    covariance: Array
-    separation: Separation | None = None  # given only if the estimate is infinite
-    profile: Callable[[float], Intervals] | None = None
-    deciding_row: int | None = None  # a row that by itself picks among several optima
-    optima: int = 1
-    learned_scale: float | None = None
-
-
-@dataclass(frozen=True)
-class PosteriorEstimate:
-    """Draws from the posterior."""
-
-    chains: Chains
+    family: Family
     shape: Shape
-    to_user: Array  # (terms, terms)
-    seed: int
-    heavy_tailed: bool = False  # the mean or the variance may not exist
-    attempts: tuple[str, ...] = ()  # why earlier runs were set aside
+    scaling: Scaling
+    problem: Problem | None  # None for a fit that was saved without its rows
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Basis":
+        return cls(problem.family, problem.shape, problem.scaling, problem)
 
     @property
-    def points(self) -> Array:
-        """(draws, parameters), the chains one after another."""
-        return self.chains.points.reshape(-1, self.chains.points.shape[-1])
+    def to_user(self) -> Array:
+        return self.scaling.for_equations(self.shape.equations)
 
-    @cached_property
-    def reported(self) -> Array:
-        """(chains, draws, ...): the coefficients in the user's units, then the spreads."""
-        coef, _, log_spreads = self.shape.split(self.chains.points)
-        coef = (coef.reshape(-1, self.shape.terms) @ self.to_user.T).reshape(*coef.shape[:2], -1)
-        return np.concatenate([coef, np.exp(log_spreads)], axis=-1)
 
-    @cached_property
+@dataclass(frozen=True, eq=False)
+class Estimate(ABC):
+    """An optimum, the limit of an infinite one, or draws."""
+
+    basis: Basis
+    kind: ClassVar[str]  # in saved fits
+    detail_names: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """The few plain values that are particular to this kind."""
+        return {name: getattr(self, name) for name in self.detail_names}
+
+    @property
+    @abstractmethod
+    def centre(self) -> Array:
+        """One point to stand for it."""
+
+    @property
+    @abstractmethod
+    def spread(self) -> Array:
+        """The covariance of the coefficients."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """About how many numbers it takes to predict one row."""
+
+    @abstractmethod
+    def moments(self, functionals: Array | None = None) -> tuple[Array, Array]:
+        """Estimates and standard errors."""
+
+    @abstractmethod
+    def intervals(self, level: float, functionals: Array | None = None) -> Intervals:
+        """The method's own kind of interval."""
+
+    @abstractmethod
+    def of(
+        self, quantities: Quantities, scales: Sequence[Scale], level: float
+    ) -> tuple[Array, str]:
+        """(quantities, 4): estimate, standard error, lower and upper; and the intervals' kind."""
+
+    @abstractmethod
+    def held_out(self, problem: Problem, scored: Observations) -> tuple[Array, Array, Array]:
+        """Without each observation in turn, approximately: (classes, observations) its own
+        probabilities, (observations, parameters) the centre, and a Pareto k or else nan."""
+
+    @abstractmethod
+    def log_odds(self, points: Array, rows: Rows) -> Array:
+        """(points, equations, rows)."""
+
+    @abstractmethod
+    def _predict(self, rows: Rows, level: float | None) -> Array: ...
+
+    def predict(self, rows: Rows, level: float | None) -> Array:
+        """(3, classes, rows): probability, lower limit and upper limit. With no level, (1, ...)."""
+        parts = map_blocks(
+            lambda part: self._predict(rows[part], level), len(rows.design), self.width
+        )
+        return np.concatenate(list(parts), axis=-1)
+
+    def loss(self, nll: NegativeLogLikelihood) -> float:
+        """The NLL at the estimate."""
+        return float(nll.at_each(self.centre[None])[0])
+
+    def probability_positive(self, functionals: Array) -> Array:
+        raise Unavailable(
+            "Only a method with a prior gives an effect a probability; use the posterior."
+        )
+
+    @property
     def diagnostics(self) -> dict[str, Array]:
-        return diagnose(self.reported)
+        """More columns for the summary."""
+        return {}
 
     @property
     def complaints(self) -> list[str]:
-        return poor_mixing(self.diagnostics) + self.chains.complaints
+        """Reasons not to rely on it."""
+        return []
 
+    @property
+    def infinite(self) -> Separation | None:
+        """The separation that makes it infinite, if it is."""
+        return None
 
-type Estimate = PointEstimate | PosteriorEstimate
+    @property
+    def draws(self) -> "Draws | None":
+        """Itself, if it consists of draws."""
+        return None
+
+    def without_rows(self) -> Self:
+        return replace(self, basis=replace(self.basis, problem=None))
+
+    def require_finite(self, what: str) -> None:
+        if self.infinite:
+            raise Unavailable(
+                f"The MLE is infinite, so it gives no {what}; use Firth, MAP or the posterior."
+            )
 
 
 def not_converged(method: str) -> Unavailable:

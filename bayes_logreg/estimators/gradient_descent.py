@@ -7,7 +7,6 @@ It is here to be watched, not trusted. On separated data it never settles.
 
 import numpy as np
 
-from bayes_logreg.core.likelihood import Odds
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import InputError, option
 from bayes_logreg.estimators.estimate import refuse_groups
@@ -24,11 +23,11 @@ def _walk(problem: Problem, design: Array, rate: float, epochs: int, per_row: bo
         for rows in selections
     ]
     step = rate if per_row else rate / problem.trials.sum()
-    coef = np.zeros((problem.shape.contrasts, problem.shape.terms))
+    coef = np.zeros((problem.shape.equations, problem.shape.terms))
     path = np.empty((epochs + 1, coef.size))
     for epoch in range(epochs + 1):
         for x, offset, counts, trials in batches:
-            coef -= step * Odds(coef @ x.T + offset).residuals(counts, trials) @ x
+            coef -= step * problem.family.at(coef @ x.T + offset).residuals(counts, trials) @ x
         path[epoch] = coef.ravel()
     return path
 
@@ -46,12 +45,12 @@ def descend(problem: Problem, *, rate: float | None, epochs: int, per_row: bool)
     design = problem.design * problem.scaling.scale + problem.scaling.centre
     squared_size = np.linalg.norm(design * np.sqrt(problem.trials)[:, None], 2) ** 2
     squared_size /= 1 if per_row else problem.trials.sum()  # an epoch's steps by row add up
-    safe_rate = (4 if problem.shape.contrasts == 1 else 2) / squared_size  # as p (1 - p) <= 1/4
+    safe_rate = (4 if problem.shape.equations == 1 else 2) / squared_size  # as p (1 - p) <= 1/4
 
     with np.errstate(all="ignore"):
         path = _walk(problem, design, rate or USUAL_RATE, epochs, per_row)
         start, *losses = (
-            Odds(coef.reshape(-1, design.shape[1]) @ design.T + problem.offset).loss(
+            problem.family.at(coef.reshape(-1, design.shape[1]) @ design.T + problem.offset).loss(
                 problem.counts, problem.trials
             )
             for coef in [0 * path[0], *path[-LAST_EPOCHS:]]

@@ -1,35 +1,43 @@
 """The four methods by name."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import InputError, unknown
-from bayes_logreg.estimators import firth, mle, posterior
 from bayes_logreg.estimators import map as map_
+from bayes_logreg.estimators import mle, posterior
 from bayes_logreg.estimators.estimate import Estimate
+from bayes_logreg.estimators.firth import estimate as firth
+from bayes_logreg.estimators.posterior import Sampling
 from bayes_logreg.numerics.blocks import single_threaded_blas
 
-TITLES = {"mle": "MLE", "firth": "Firth", "map": "MAP", "posterior": "Posterior"}
-METHODS = tuple(TITLES)
+MethodName = Literal["mle", "firth", "map", "posterior"]
 
 
-@dataclass(frozen=True)
-class Sampling:
-    """How to draw from the posterior. The other methods ignore it."""
-
-    sampler: str = "auto"
-    draws: int | None = None
-    chains: int = 4
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        posterior.check_options(**asdict(self))
+class Method(NamedTuple):
+    fit: Callable[[Problem, Sampling], Estimate]
+    title: str
+    description: str
+    has_prior: bool
+    samples: bool = False
 
 
-def check_methods(methods: str | Iterable[str]) -> list[str]:
+METHODS: dict[MethodName, Method] = {
+    "mle": Method(lambda problem, _: mle.fit(problem), "MLE", "maximum likelihood", False),
+    "firth": Method(
+        lambda problem, _: firth.fit(problem), "Firth", "Firth's penalised likelihood", False
+    ),
+    "map": Method(lambda problem, _: map_.fit(problem), "MAP", "the posterior mode", True),
+    "posterior": Method(posterior.fit, "Posterior", "the full posterior", True, samples=True),
+}
+ALL = tuple(METHODS)
+TITLES: dict[str, str] = {name: method.title for name, method in METHODS.items()}
+
+
+def check_methods(methods: str | Iterable[str]) -> list[MethodName]:
     """Method names from a list or from 'mle,map', in order and without repeats."""
     given = methods.split(",") if isinstance(methods, str) else methods
     names = list(dict.fromkeys(filter(None, (str(name).strip().lower() for name in given))))
@@ -38,13 +46,11 @@ def check_methods(methods: str | Iterable[str]) -> list[str]:
             raise unknown("method", name, METHODS)
     if not names:
         raise InputError(f"Name at least one method of {', '.join(METHODS)}.")
-    return names
+    return cast(list[MethodName], names)
 
 
 @single_threaded_blas
 @np.errstate(all="ignore")  # searches try wild points, and check their own results
-def estimate(problem: Problem, method: str, sampling: Sampling) -> Estimate:
+def estimate(problem: Problem, method: MethodName, sampling: Sampling) -> Estimate:
     """Fit a problem by one method."""
-    if method == "posterior":
-        return posterior.fit(problem, **asdict(sampling))
-    return {"mle": mle.fit, "firth": firth.fit, "map": map_.fit}[method](problem)
+    return METHODS[method].fit(problem, sampling)

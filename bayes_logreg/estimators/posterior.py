@@ -1,60 +1,91 @@
 """The full posterior: choose a sampler, check its draws, and try harder if they are poor."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from numbers import Integral
+from typing import Literal, TypedDict, get_args
 
 import numpy as np
 
-from bayes_logreg.core.mode import require_proper_posterior
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.core.separation import aliased_terms, analyse
+from bayes_logreg.core.propriety import require_proper_posterior
+from bayes_logreg.core.separation import aliased_directions, analyse
 from bayes_logreg.errors import InputError, listing, unknown
-from bayes_logreg.estimators.estimate import PosteriorEstimate
+from bayes_logreg.estimators.draws import Draws
+from bayes_logreg.estimators.estimate import Basis
+from bayes_logreg.estimators.map import posterior_mode
+from bayes_logreg.numerics.cone import unit_rows
 from bayes_logreg.sampling import independence
 from bayes_logreg.sampling.chains import SMALLEST_ESS, Chains, rough_diagnostics
-from bayes_logreg.sampling.whitening import Whitening, whiten
+from bayes_logreg.sampling.whitening import Whitening, following_spreads
 
-SAMPLERS = ("auto", "nuts", "independence")
+Sampler = Literal["auto", "nuts", "independence"]
+SAMPLERS = get_args(Sampler)
 DRAWS = 1000
-QUICK_NUTS_WORK = 80_000  # contrasts x rows x (terms + 36): about a second of one core's time
+QUICK_NUTS_WORK = 80_000  # equations x rows x (terms + 36): about a second of one core's time
 MOST_DRAWN_VALUES = 500_000_000
 # Each NUTS attempt: how many times the draws, tuning steps, target acceptance.
 EFFORTS = ((1, 150, 0.8), (2, 500, 0.92), (4, 1000, 0.99))
 
 
-def check_options(sampler: str, draws: int | None, chains: int, seed: int) -> None:
-    """Refuse sampling options that cannot work."""
-    if sampler not in SAMPLERS:
-        raise unknown("sampler", sampler, SAMPLERS)
-    limits = [("chains", chains, 1, 256), ("seed", seed, 0, 2**63 - 1)]
-    if draws is not None:
-        limits.append(("draws", draws, 10, 1_000_000))
-    for name, value, least, most in limits:
-        if not (isinstance(value, Integral) and least <= value <= most):
-            raise InputError(
-                f"Give {name} as a whole number from {least} to {most:,}, not {value}."
-            )
+class SamplingOptions(TypedDict, total=False):
+    """The keywords of every call that may sample."""
+
+    sampler: Sampler
+    draws: int | None
+    chains: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to draw from the posterior. `draws` is per chain; left out, 1,000 or more as needed."""
+
+    sampler: Sampler = "auto"
+    draws: int | None = None
+    chains: int = 4
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.sampler not in SAMPLERS:
+            raise unknown("sampler", self.sampler, SAMPLERS)
+        limits = [("chains", self.chains, 1, 256), ("seed", self.seed, 0, 2**63 - 1)]
+        if self.draws is not None:
+            limits.append(("draws", self.draws, 10, 1_000_000))
+        for name, value, least, most in limits:
+            if not (isinstance(value, Integral) and least <= value <= most):
+                raise InputError(
+                    f"Give {name} as a whole number from {least} to {most:,}, not {value}."
+                )
+
+
+def whiten(problem: Problem) -> Whitening:
+    """The coordinates to sample in."""
+    if problem.priors.spreads:
+        return following_spreads(problem)
+    mode = posterior_mode(problem)
+    return Whitening(mode.point, mode.root)
 
 
 def _heavy_tailed(problem: Problem) -> bool:
     """Whether a prior without a variance is all that holds some term in."""
-    heavy = problem.priors.df <= 2
-    if not heavy.any():
+    priors = problem.priors
+    heavy = unit_rows(priors.matrix[priors.marked(lambda stated: not stated.prior.has_variance)])
+    if not len(heavy):
         return False
-    loose = (analyse(problem).limits != 0).reshape(-1, len(heavy)).any(axis=0)
-    loose |= aliased_terms(problem)
-    return bool((heavy & loose).any())
+    cone, functionals = analyse(problem).cone, np.kron(np.eye(problem.shape.equations), heavy)
+    separated = cone is not None and (cone.limits(functionals) != 0).any()
+    return bool(separated or (np.abs(heavy @ aliased_directions(problem)) > 1e-6).any())
 
 
 def _nuts_is_quick(problem: Problem) -> bool:
-    return problem.shape.contrasts * problem.rows * (problem.shape.terms + 36) <= QUICK_NUTS_WORK
+    return problem.shape.equations * problem.rows * (problem.shape.terms + 36) <= QUICK_NUTS_WORK
 
 
-def _runs(
-    problem: Problem, whitening: Whitening, sampler: str, draws: int | None, chains: int, seed: int
-) -> Iterator[Chains]:
+def _runs(problem: Problem, whitening: Whitening, sampling: Sampling) -> Iterator[Chains]:
     """Ever more careful runs, for as long as the caller asks for another."""
-    random = np.random.default_rng(seed)
+    sampler, draws, chains = sampling.sampler, sampling.draws, sampling.chains
+    random = np.random.default_rng(sampling.seed)
     forced = sampler == "independence"
     if forced or (sampler == "auto" and not _nuts_is_quick(problem)):
         proposal = independence.tune(problem, whitening, random)
@@ -88,7 +119,7 @@ def _runs(
             )
 
 
-def _plainly_mixed(estimate: PosteriorEstimate) -> bool:
+def _plainly_mixed(estimate: Draws) -> bool:
     """A quick screen for independence draws, whose full diagnostics cost more than they did."""
     run = estimate.chains
     if run.sampler != "independence" or run.complaints or run.pareto_k > 0.5:
@@ -97,28 +128,18 @@ def _plainly_mixed(estimate: PosteriorEstimate) -> bool:
     return bool(ess.min() > 3 * SMALLEST_ESS and r_hat.max() < 1.005)  # a wide margin on both
 
 
-def fit(
-    problem: Problem,
-    *,
-    sampler: str = "auto",
-    draws: int | None = None,
-    chains: int = 4,
-    seed: int = 0,
-) -> PosteriorEstimate:
-    """Draw from the posterior. `draws` is per chain; left out, it is 1,000 or more as needed."""
-    check_options(sampler, draws, chains, seed)
+def fit(problem: Problem, sampling: Sampling) -> Draws:
+    """Draw from the posterior."""
     require_proper_posterior(problem)
     whitening, heavy_tailed = whiten(problem), _heavy_tailed(problem)
-    if (draws or DRAWS) * chains * whitening.dimension > MOST_DRAWN_VALUES:
+    if (sampling.draws or DRAWS) * sampling.chains * whitening.dimension > MOST_DRAWN_VALUES:
         raise InputError(
             f"Draws x chains x parameters may not exceed {MOST_DRAWN_VALUES:,}; ask for "
             "fewer draws."
         )
     attempts: list[str] = []
-    for run in _runs(problem, whitening, sampler, draws, chains, seed):
-        estimate = PosteriorEstimate(
-            run, problem.shape, problem.scaling.to_user, int(seed), heavy_tailed, tuple(attempts)
-        )
+    for run in _runs(problem, whitening, sampling):
+        estimate = Draws(Basis.of(problem), run, int(sampling.seed), heavy_tailed, tuple(attempts))
         if _plainly_mixed(estimate) or not estimate.complaints:
             break
         attempts.append(f"{run.sampler}: {listing(estimate.complaints)}")

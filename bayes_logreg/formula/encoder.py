@@ -54,6 +54,14 @@ class Encoder:
     references: dict[str, str] = field(default_factory=dict)
     bases: dict[str, list[str]] = field(default_factory=dict)  # column suffixes, by factor
 
+    @classmethod
+    def of_numbers(cls, outcome: str, names: list[str]) -> "Encoder":
+        """For an intercept and plain columns. Parsing would take as long as a small fit."""
+        encoder = cls(f"`{outcome}` ~ {'.' if names else '1'}", names)
+        plain = (DesignColumn(name, ((name, None),)) for name in names)
+        encoder.columns = [DesignColumn("Intercept", ()), *plain]
+        return encoder
+
     @cached_property
     def formula(self) -> Formula:
         return parse_formula(self.text, self.dot)

@@ -18,10 +18,6 @@ type Array = NDArray[Any]
 
 BLOCK_CELLS = 2**18
 
-# Until it has freed something large, glibc hands each temporary array's memory back to the system
-# and asks for it again, which can triple the time that a block takes.
-bytes(64 * BLOCK_CELLS)
-
 
 class _SingleThreadedBlas(ContextDecorator):
     """Keep BLAS to one thread while any of our threads is inside.
@@ -62,6 +58,9 @@ def cores() -> int:
 @cache
 def _workers(process: int, count: int) -> ThreadPoolExecutor:
     """Threads are kept, being slow to start. A forked process has none, so it makes its own."""
+    # Until it has freed something large, glibc hands each temporary array's memory back to the
+    # system and asks for it again, which can triple the time that a block takes.
+    bytes(64 * BLOCK_CELLS)
     return ThreadPoolExecutor(count)
 
 

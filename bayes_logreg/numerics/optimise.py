@@ -11,10 +11,11 @@ from scipy import linalg, optimize
 from bayes_logreg.numerics.blocks import Array
 
 STEPS_PER_ROUND = 12
-FEW_COEFFICIENTS = 60
 LARGE_VALUE = 1e3
 ROUNDING = 1e-15
 SETTLED = 1e-5
+
+type Function = Callable[[Array], tuple[float, Array]]  # a value and its gradient
 
 
 class Objective(Protocol):
@@ -37,6 +38,12 @@ class Optimum:
     root: Array  # root @ root.T is the inverse of the curvature
     last_step: Array  # the Newton step from where the curvature was taken
     converged: bool
+
+    @classmethod
+    def at(cls, objective: Objective, point: Array) -> "Optimum":
+        """For a point that is known to be a minimum."""
+        curvature = objective.curvature(point)
+        return cls(point, objective(point)[0], curvature, inverse_root(curvature), 0 * point, True)
 
     @cached_property
     def covariance(self) -> Array:
@@ -66,7 +73,7 @@ class Penalised:
     """An objective plus a penalty, given as its value with gradient and its Hessian."""
 
     objective: Objective
-    penalty: Callable[[Array], tuple[float, Array]]
+    penalty: Function
     penalty_curvature: Callable[[Array], Array]
 
     def __call__(self, point: Array) -> tuple[float, Array]:
@@ -87,7 +94,7 @@ def with_ridge(objective: Objective, ridge: float, centre: Array | float = 0.0) 
 
 
 def inverse_root(curvature: Array) -> Array:
-    """A triangular R with R' curvature R = I. Flat or concave directions get a little bend."""
+    """A triangular R with R' curvature R = I. Flat or concave directions are given some."""
     if not curvature.size:
         return curvature
     upper, failed = linalg.lapack.dpotrf(curvature)
@@ -101,9 +108,9 @@ def inverse_root(curvature: Array) -> Array:
 
 def inverse_roots(curvatures: Array) -> Array:
     """`inverse_root` for a stack of matrices, all at once and a little less exactly."""
-    bent = curvatures + (1e-14 * curvatures + 1e-100) * np.eye(curvatures.shape[-1])
+    lifted = curvatures + (1e-14 * curvatures + 1e-100) * np.eye(curvatures.shape[-1])
     try:
-        return np.linalg.inv(np.linalg.cholesky(bent, upper=True))
+        return np.linalg.inv(np.linalg.cholesky(lifted, upper=True))
     except np.linalg.LinAlgError:
         return np.array([inverse_root(np.nan_to_num(each)) for each in curvatures])
 
@@ -113,56 +120,9 @@ def log_determinant(root: Array) -> Array:
     return np.log(np.abs(root.diagonal(axis1=-2, axis2=-1))).sum(axis=-1)
 
 
-def _stretch(distance: float, value: float) -> float:
+def stretch(distance: float, value: float) -> float:
     """A logistic loss flattens as it falls, so a Newton step that removes much of it is short."""
     return 1 + min(distance**2 / max(abs(value), 1), 0.5)
-
-
-def _descend(
-    objective: Objective, start: Array, value: float, gradient: Array, root: Array, tolerance: float
-) -> tuple[Array, float, Array]:
-    """A few L-BFGS steps, scaled so that the first one tried is about the Newton step."""
-    distance = float(np.linalg.norm(gradient @ root))
-    length = distance * _stretch(distance, value)
-    best = start, value, gradient
-
-    def scaled(z: Array) -> tuple[float, Array]:
-        nonlocal best
-        point = start + root @ z * length
-        here, slope = objective(point) if z.any() else (value, gradient)
-        if not np.isfinite(here + slope.sum()):  # far too long a step, so make scipy shorten it
-            return 1e10, np.zeros_like(z)
-        pull = slope @ root
-        if here < best[1]:
-            best = point, here, slope
-            if pull @ pull < (0.7 * tolerance) ** 2:
-                pull[:] = 0  # stop: scipy's own test of the gradient cannot see its length
-        return (here - value) / length**2, pull / length
-
-    ftol = ROUNDING * abs(value) / length**2
-    options = {"maxiter": STEPS_PER_ROUND, "maxls": 60, "gtol": 0, "ftol": ftol}
-    optimize.minimize(scaled, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
-    return best
-
-
-def _head_start(
-    objective: Objective, point: Array, value: float, gradient: Array, until: float
-) -> tuple[Array, float, Array, Array]:
-    """Plain Newton steps for as long as they close in quickly, and the curvature at the end."""
-    curvature, before = objective.curvature(point), np.inf
-    for _ in range(6):
-        root = inverse_root(curvature)
-        pull = gradient @ root
-        distance = float(np.linalg.norm(pull))
-        if not until < distance < 0.7 * before:
-            break
-        trial = point - root @ pull * _stretch(distance, value)
-        here, slope = objective(trial)
-        if not here < value:
-            break
-        point, value, gradient, before = trial, here, slope, distance
-        curvature = objective.curvature(point)
-    return point, value, gradient, curvature
 
 
 def _close_enough(value: float, root: Array) -> float:
@@ -176,6 +136,82 @@ def _close_enough(value: float, root: Array) -> float:
     return max(min(1e-4 / largest_se, 0.02), min(1e-7 * abs(value) ** 0.5, 1e-3))
 
 
+class Search:
+    """Keeps the coordinates for `scipy.optimize.minimize`, which does the searching.
+
+    In each round, z = 0 is the point reached so far, and the curvature there whitens z. The search
+    is over once the minimum is within `precision` standard errors. A cheap `guess` at the
+    curvature, if there is one, serves for the first round.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        start: Array,
+        guess: Array | None = None,
+        *,
+        rounds: int = 100,
+        precision: float = 1e-6,
+    ) -> None:
+        self._objective, self._rounds, self._precision = objective, rounds, precision
+        self.origin = np.zeros(len(start))
+        self._arrive(start, *objective(start), guess)
+
+    def _arrive(self, point: Array, value: float, gradient: Array, guess: Array | None) -> None:
+        curvature = self._objective.curvature(point) if guess is None else guess
+        root = inverse_root(curvature)
+        self._seen = {self.origin.tobytes(): (point, value, gradient)}
+        self._guessed, self._distance = guess is not None, float(np.linalg.norm(gradient @ root))
+        self._tolerance = max(self._precision, _close_enough(value, root))
+        step, close = -root @ (gradient @ root), self._distance < self._tolerance
+        if close and self._guessed:
+            return self._arrive(point, value, gradient, None)
+        if close:
+            point, value = point + step, value - self._distance**2 / 2
+        self.best = Optimum(point, value, curvature, root, step, converged=close)
+        self._length = self._distance * stretch(self._distance, value)  # of the first step tried
+
+    @property
+    def unfinished(self) -> bool:
+        return self._rounds > 0 and not self.best.converged and bool(np.isfinite(self._distance))
+
+    @property
+    def options(self) -> dict[str, float]:
+        """For L-BFGS-B: a few steps, and no test of its own but that of rounding."""
+        ftol = ROUNDING * abs(self.best.value) / self._length**2
+        return {"maxiter": STEPS_PER_ROUND, "maxls": 60, "gtol": 0, "ftol": ftol}
+
+    def whitened(self, objective: Function) -> Function:
+        """The objective and its gradient, as a function of this round's z."""
+        start, root, length = self.best, self.best.root, self._length
+
+        def of(z: Array) -> tuple[float, Array]:
+            if (key := z.tobytes()) not in self._seen:
+                point = start.point + root @ z * length
+                self._seen[key] = point, *objective(point)
+            _, value, gradient = self._seen[key]
+            if not np.isfinite(value + gradient.sum()):  # far too long a step, so have it shortened
+                return 1e10, np.zeros_like(z)
+            gradient = gradient @ root
+            if value < start.value and gradient @ gradient < (0.7 * self._tolerance) ** 2:
+                gradient[:] = 0  # stop: scipy's own test of the gradient cannot see its length
+            return (value - start.value) / length**2, gradient / length
+
+        return of
+
+    def move_to(self, z: Array) -> None:
+        """End a round where scipy did, and whiten afresh."""
+        point, value, gradient = self._seen.get(z.tobytes(), self._seen[self.origin.tobytes()])
+        self._rounds -= 1
+        if not (value < self.best.value or self._guessed):
+            if self._distance > 1e-2:
+                self._rounds = 0
+                return
+            point = self.best.point + self.best.last_step  # so near that rounding hides the gain
+            value, gradient = self._objective(point)
+        self._arrive(point, value, gradient, None)
+
+
 def minimise(
     objective: Objective,
     start: Array,
@@ -183,41 +219,16 @@ def minimise(
     *,
     rounds: int = 100,
     precision: float = 1e-6,
-    free_curvature: bool = False,
 ) -> Optimum:
-    """Search from `start` until the minimum is within `precision` standard errors.
-
-    Each round whitens by the curvature and hands over to `scipy.optimize`. A cheap `guess`
-    at the curvature, if there is one, serves for the first round. Newton steps come first where
-    they cost less than scipy's: on a small problem, or if the value gives `free_curvature`.
-    """
-    point = start
-    value, gradient = objective(point)
-    if free_curvature or (abs(value) < LARGE_VALUE and len(point) <= FEW_COEFFICIENTS):
-        until = precision if free_curvature else max(precision, 0.01)
-        point, value, gradient, curvature = _head_start(objective, point, value, gradient, until)
-    else:
-        curvature = objective.curvature(point) if guess is None else guess
-    for remaining in range(rounds, -1, -1):
-        root = inverse_root(curvature)
-        distance = np.linalg.norm(gradient @ root)
-        step = -root @ (gradient @ root)
-        tolerance = max(precision, _close_enough(value, root))
-        if distance < tolerance and curvature is not guess:
-            value -= distance**2 / 2
-            return Optimum(point + step, value, curvature, root, step, converged=True)
-        if not remaining or not np.isfinite(distance):
-            break
-        if distance >= tolerance:
-            before = value
-            point, value, gradient = _descend(objective, point, value, gradient, root, tolerance)
-            if value == before and curvature is not guess:
-                if distance > 1e-2:
-                    break
-                point = point + step  # so near that rounding hides the gain
-                value, gradient = objective(point)
-        curvature = objective.curvature(point)
-    return Optimum(point, value, curvature, root, step, converged=False)
+    """Run a `Search` to its end."""
+    search = Search(objective, start, guess, rounds=rounds, precision=precision)
+    while search.unfinished:
+        whitened, options = search.whitened(objective), search.options
+        found = optimize.minimize(
+            whitened, search.origin, jac=True, method="L-BFGS-B", options=options
+        )
+        search.move_to(found.x)
+    return search.best
 
 
 def settle(objective: Objective, at: Optimum, reach: Array | float = 1e100) -> Optimum:
@@ -233,11 +244,15 @@ def settle(objective: Objective, at: Optimum, reach: Array | float = 1e100) -> O
             break
         (value, gradient), curvature = objective(at.point), objective.curvature(at.point)
         root = inverse_root(curvature)
-        pull = gradient @ root
-        if not pull @ pull <= at.last_step @ at.curvature @ at.last_step:  # only rounding is left
+        whitened = gradient @ root
+        if (
+            not whitened @ whitened <= at.last_step @ at.curvature @ at.last_step
+        ):  # only rounding is left
             break
         change = np.abs(np.linalg.norm(root, axis=1) / se - 1).max()
-        at = Optimum(at.point - root @ pull, value, curvature, root, -root @ pull, converged=True)
+        at = Optimum(
+            at.point - root @ whitened, value, curvature, root, -root @ whitened, converged=True
+        )
         if change < SETTLED:
             break
     return at

@@ -33,14 +33,18 @@ class Scaling:
         matrix[0] -= self.centre / self.scale
         return matrix
 
-    def for_contrasts(self, contrasts: int) -> Array:
+    def for_equations(self, equations: int) -> Array:
         """`to_user` for the flattened coefficients of several classes."""
-        return np.kron(np.eye(contrasts), self.to_user) if contrasts > 1 else self.to_user
+        return np.kron(np.eye(equations), self.to_user) if equations > 1 else self.to_user
 
     @property
     def constant(self) -> Array:
         """Which columns, other than the intercept, never vary."""
         return (self.lowest == self.highest) & (np.arange(len(self.scale)) >= self.intercept)
+
+    @property
+    def two_valued(self) -> Array:
+        return self.unit == (self.highest - self.lowest) * self.scale
 
     def apply(self, columns: Array) -> Array:
         """Turn rows of the user's design, intercept included, into working rows."""

@@ -52,7 +52,7 @@ def predictive_sentences(checks: Checks) -> list[str]:
 def _method_sentence(checks: Checks) -> str:
     held = checks.held_out
     refits = plural(held.refitted.sum(), "exact refit")
-    if checks.fit.method == "posterior":
+    if checks.fit._estimate.draws:
         said = f"By PSIS-LOO, with {refits} for a Pareto k above {LARGEST_PARETO_K}."
         if left := np.count_nonzero((held.pareto_k > LARGEST_PARETO_K) & ~held.refitted):
             said += f" {left} more had a high k and were not refitted, so the scores may flatter."

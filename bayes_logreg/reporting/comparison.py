@@ -7,10 +7,9 @@ import numpy as np
 from bayes_logreg.analysis.comparison import Comparison
 from bayes_logreg.display import Block, Grid, Heading, number, percent, span
 from bayes_logreg.errors import listing, option
-from bayes_logreg.estimators.estimate import PosteriorEstimate
 from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.reporting import priors, wording
 from bayes_logreg.reporting.export import json_ready
-from bayes_logreg.results import wording
 from bayes_logreg.results.fit import Fit
 
 
@@ -49,9 +48,7 @@ def estimate_blocks(comparison: Comparison) -> list[Block]:
             *(
                 number(
                     row[m],
-                    absent="undetermined"
-                    if m == "mle" and term in comparison.data.schema.terms
-                    else "-",
+                    absent="undetermined" if term in comparison.data.schema.terms else "-",
                 )
                 for m in comparison.fits
             ),
@@ -82,7 +79,7 @@ def estimate_blocks(comparison: Comparison) -> list[Block]:
 
 def posterior_blocks(comparison: Comparison) -> list[Block]:
     """ArviZ's summary with its verdict."""
-    if (fit := comparison.fits.get("posterior")) is None:
+    if (fit := comparison.posterior) is None:
         return []
     robust = fit.require_posterior("A summary").heavy_tailed
     grid = wording.arviz_grid(fit.summary(comparison.level), robust)
@@ -107,9 +104,15 @@ def group_blocks(comparison: Comparison) -> list[Block]:
 
 def prior_blocks(comparison: Comparison) -> list[Block]:
     """The priors, if any method used them."""
-    if not comparison.fits.keys() & {"map", "posterior"}:
+    if not comparison.uses_priors:
         return []
-    return [Heading("Priors"), *wording.prior_blocks(comparison.data.schema, comparison.level)]
+    return priors.prior_blocks(comparison.data.schema, comparison.level)
+
+
+def conflict_sentences(comparison: Comparison) -> list[str]:
+    """A warning, if the data contradict a stated prior."""
+    found = comparison.conflicts
+    return [priors.conflict_sentence(found, comparison.data.schema)] if found else []
 
 
 def blocks(comparison: Comparison) -> list[Block]:
@@ -117,6 +120,7 @@ def blocks(comparison: Comparison) -> list[Block]:
     schema = comparison.data.schema
     return [
         Heading(schema.encoder.text),
+        *conflict_sentences(comparison),
         *wording.data_sentences(schema),
         comparison.separation.sentence,
         *prior_blocks(comparison),
@@ -147,39 +151,33 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
             "rows_used": schema.rows.used,
             "rows_dropped": sum(schema.rows.dropped.values()),
             "dropped": schema.rows.dropped,
+            "missing": schema.rows.missing,
             "event": schema.outcome.event,
             "classes": dict(zip(schema.outcome.classes, schema.rows.class_totals, strict=True)),
             "notes": schema.rows.notes,
         },
         "separation": {"kind": comparison.separation.kind, "terms": comparison.separation.terms},
-        "priors": {
-            prior.term: {
-                "prior": wording.prior_name(prior),
-                "location": prior.location,
-                "scale": prior.scale,
-                "odds_ratio_range": wording.prior_odds_ratios(prior, comparison.level),
-            }
-            for prior in schema.priors
-        },
+        "priors": priors.priors_json(schema, comparison.level),
+        "prior_conflicts": [statement.term for statement in comparison.conflicts],
         "methods": {
             method: _method_json(fit, comparison.level) for method, fit in comparison.fits.items()
         },
         "unavailable": comparison.unavailable,
         "overdispersion": comparison.overdispersion,
-        "notes": caveats(comparison),
+        "notes": [*conflict_sentences(comparison), *caveats(comparison)],
     }
-    if (fit := comparison.fits.get("posterior")) and isinstance(fit.estimate, PosteriorEstimate):
-        run = fit.estimate.chains
+    if (fit := comparison.posterior) and (draws := fit._estimate.draws):
+        run = draws.chains
         result["sampling"] = {
             "sampler": run.sampler,
             "chains": len(run.points),
             "draws": run.points.shape[1],
-            "seed": fit.estimate.seed,
+            "seed": draws.seed,
             "divergences": run.divergences,
-            "estimate": "median" if fit.estimate.heavy_tailed else "mean",
-            "sound": not fit.estimate.complaints,
+            "estimate": "median" if draws.heavy_tailed else "mean",
+            "sound": not draws.complaints,
             "verdict": fit.verdict,
-            "set_aside": fit.estimate.attempts,
+            "set_aside": draws.attempts,
         }
         if schema.groups and comparison.lists_groups:
             result["groups"] = fit.group_effects(comparison.level).reset_index()

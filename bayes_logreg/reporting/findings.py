@@ -10,10 +10,10 @@ from bayes_logreg.analysis.comparison import Comparison
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.display import number, percent
 from bayes_logreg.errors import listing, plural
-from bayes_logreg.estimators.estimate import PosteriorEstimate
-from bayes_logreg.estimators.methods import TITLES
-from bayes_logreg.reporting.comparison import caveats
-from bayes_logreg.results import wording
+from bayes_logreg.estimators.methods import METHODS, TITLES
+from bayes_logreg.reporting import wording
+from bayes_logreg.reporting.comparison import caveats, conflict_sentences
+from bayes_logreg.reporting.priors import prior_sentence
 from bayes_logreg.results.fit import Fit
 
 MOST_FINDINGS = 10
@@ -22,12 +22,6 @@ PRIOR_FINDINGS = {
     "direction holds": "the size of the effect depends on the prior",
     "borderline": "the interval ends so near an odds ratio of 1 that the finding is borderline",
 }
-DESCRIPTIONS = {
-    "mle": "maximum likelihood",
-    "firth": "Firth's penalised likelihood",
-    "map": "the posterior mode",
-    "posterior": "the full posterior",
-}
 
 
 def leading_fit(comparison: Comparison) -> Fit:
@@ -35,9 +29,7 @@ def leading_fit(comparison: Comparison) -> Fit:
     fits = [
         comparison.fits[m] for m in ("posterior", "firth", "map", "mle") if m in comparison.fits
     ]
-    sound = [
-        f for f in fits if not (isinstance(f.estimate, PosteriorEstimate) and f.estimate.complaints)
-    ]
+    sound = [fit for fit in fits if not fit._estimate.complaints]
     return (sound or fits)[0]
 
 
@@ -86,13 +78,13 @@ def _effect_sentences(fit: Fit, level: float) -> list[str]:
 
 def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[str]:
     """What a co-author should know first."""
-    fit, level, said = leading_fit(comparison), comparison.level, []
-    posterior = comparison.fits.get("posterior")
+    fit, level, said = leading_fit(comparison), comparison.level, conflict_sentences(comparison)
+    posterior = comparison.posterior
     if posterior and posterior.require_posterior("A verdict").complaints:
         said.append(posterior.verdict)
     if fit.schema.slope_terms:
         said.append(
-            f"These findings rest on {DESCRIPTIONS[fit.method]}. Odds ratios are per unit "
+            f"These findings rest on {METHODS[fit.method].description}. Odds ratios are per unit "
             "or against "
             "the reference level, with any other terms held fixed; they show association, "
             "not cause."
@@ -100,7 +92,7 @@ def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[st
         said += _effect_sentences(fit, level)
     else:
         said.append("The model has no slopes, so there are no odds ratios to report.")
-    if fit.method == "posterior":
+    if fit._estimate.draws:
         for name, spread in zip(fit.schema.groups, fit.schema.spreads, strict=False):
             row = fit.summary(level).loc[spread]
             said.append(
@@ -109,7 +101,7 @@ def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[st
             )
     if comparison.separation.kind != "none":
         said.append(comparison.separation.sentence)
-    if sensitivity and fit.method == "posterior":
+    if sensitivity and fit._estimate.draws:
         verdicts = sensitivity.conclusions["verdict"]
         for verdict, finding in PRIOR_FINDINGS.items():
             if (verdicts == verdict).any():
@@ -117,19 +109,6 @@ def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[st
         if len(verdicts) and verdicts.isin(["holds", "unclear throughout"]).all():
             said.append("No finding changes when the slopes' priors are made 16 times wider.")
     return [*said, *caveats(comparison)]
-
-
-def _prior_sentence(comparison: Comparison) -> str:
-    schema = comparison.data.schema
-    stated = listing(
-        (f"{wording.prior_name(prior)} for {prior.term}" for prior in schema.priors), 25
-    )
-    notes = ["on the log-odds scale"]
-    if schema.scaling.intercept:
-        notes.append("the intercept's at the means of the predictors")
-    if len(schema.outcome.classes) > 2:
-        notes.append("each for the difference between any two classes")
-    return f"The priors ({'; '.join(notes)}) were {stated}."
 
 
 def _sampling_sentence(fit: Fit) -> str:
@@ -154,10 +133,10 @@ def _sampling_sentence(fit: Fit) -> str:
 def methods_paragraph(comparison: Comparison) -> str:
     """The analysis as a paper would describe it."""
     schema, fits = comparison.data.schema, comparison.fits
-    kind = "logistic" if schema.outcome.event is not None else "multinomial logistic"
+    kind = comparison.data.problem.family.title
     dropped = sum(schema.rows.dropped.values())
     how = (
-        f"{DESCRIPTIONS[m]} ({fit.interval_label(comparison.level)} intervals)"
+        f"{METHODS[fit.method].description} ({fit.interval_label(comparison.level)} intervals)"
         for m, fit in fits.items()
     )
     separation = "no" if comparison.separation.kind == "none" else comparison.separation.kind
@@ -171,10 +150,10 @@ def methods_paragraph(comparison: Comparison) -> str:
     ]
     if comparison.unavailable:
         said.append(f"{listing(TITLES[m] for m in comparison.unavailable)} could not be applied.")
-    if fits.keys() & {"map", "posterior"}:
-        said.append(_prior_sentence(comparison))
+    if comparison.uses_priors:
+        said.append(prior_sentence(schema))
     libraries = ["SciPy"]
-    if posterior := fits.get("posterior"):
+    if posterior := comparison.posterior:
         said.append(_sampling_sentence(posterior))
         is_nuts = posterior.require_posterior("A sampler").chains.sampler == "nuts"
         libraries += [*(["PyMC", "nutpie"] if is_nuts else []), "ArviZ"]

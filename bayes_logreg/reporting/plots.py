@@ -13,7 +13,6 @@ from bayes_logreg.analysis.influence import fan
 from bayes_logreg.analysis.refits import WIDTH_LABELS
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.analysis.steadiness import Steadiness
-from bayes_logreg.core.simulate import draw_prior
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import percent
 from bayes_logreg.errors import Unavailable, option
@@ -32,9 +31,7 @@ from bayes_logreg.reporting.style import (
     panels,
     short,
 )
-from bayes_logreg.results.coefficients import flat_draws
 from bayes_logreg.results.fit import Fit
-from bayes_logreg.results.prediction import predict_rows
 
 MOST_PANELS = 12
 
@@ -91,7 +88,7 @@ def _draw_curves(all_axes: list[Axes], comparison: Comparison, along: str | None
     for axes, k in zip(all_axes, _shown_classes(schema), strict=True):
         _draw_data(axes, line, schema, k)
     for i, (method, fit) in enumerate(comparison.fits.items()):
-        predicted = predict_rows(fit.estimate, line.rows, comparison.level)
+        predicted = fit._estimate.predict(line.rows, comparison.level)
         for axes, k in zip(all_axes, _shown_classes(schema), strict=True):
             centre, lower, upper = predicted[:, k]
             if line.tick_labels:
@@ -100,12 +97,12 @@ def _draw_curves(all_axes: list[Axes], comparison: Comparison, along: str | None
                 axes.plot(x, centre, MARKERS[method], color=COLOURS[method], markersize=5)
                 continue
             axes.plot(line.x, centre, color=COLOURS[method], linestyle=DASHES[method], linewidth=2)
-            if method == "posterior":
+            if fit._estimate.draws:
                 axes.fill_between(
                     line.x, lower, upper, color=COLOURS[method], alpha=0.15, linewidth=0
                 )
     captions = ["Dots: the data"]
-    if "posterior" in comparison.fits and not line.tick_labels:
+    if comparison.posterior and not line.tick_labels:
         captions[0] += f". Band: {percent(comparison.level)} posterior"
     if len(schema.variables) > 1:
         captions.append("Other predictors at mean or reference")
@@ -171,12 +168,15 @@ def prior_posterior(fit: Fit) -> Figure:
     """Each slope's prior against its posterior."""
     estimate, problem = fit.require_posterior("This plot"), fit.require_data("This plot").problem
     slopes = np.flatnonzero(fit.schema.slopes if fit.schema.slopes.any() else ~fit.schema.slopes)
-    flat = np.tile(problem.priors.flat, problem.shape.contrasts)
-    prior = draw_prior(problem, 20_000, np.random.default_rng(0))
+    flat = np.tile(
+        [not each.scale for each in fit.schema.priors[: problem.shape.terms]],
+        problem.shape.equations,
+    )
+    prior = problem.priors.draw(20_000, np.random.default_rng(0))
     prior = prior[:, : len(flat)] @ problem.to_user[slopes[:MOST_PANELS]].T
     figure, all_axes = panels(prior.shape[1])
     for axes, j, before in zip(all_axes, slopes, prior.T, strict=False):
-        x, density = _density(flat_draws(estimate)[:, j])
+        x, density = _density(estimate.values()[:, j])
         axes.fill_between(x, density, color=COLOURS["posterior"], alpha=0.5, linewidth=0)
         if not flat[j]:
             low, high = np.quantile(before, [0.02, 0.98])

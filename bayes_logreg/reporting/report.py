@@ -4,17 +4,18 @@ import base64
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 from matplotlib.figure import Figure
 
 from bayes_logreg.analysis.curves import predictors
 from bayes_logreg.display import Block, Heading, templates
 from bayes_logreg.errors import Unavailable
-from bayes_logreg.estimators.methods import METHODS, TITLES
+from bayes_logreg.estimators.methods import ALL, TITLES
+from bayes_logreg.estimators.posterior import SamplingOptions
 from bayes_logreg.files import PathLike, check_destination, replacing
 from bayes_logreg.model import Model
-from bayes_logreg.reporting import plots
+from bayes_logreg.reporting import plots, wording
 from bayes_logreg.reporting.comparison import (
     caveats,
     estimate_blocks,
@@ -22,7 +23,6 @@ from bayes_logreg.reporting.comparison import (
     prior_blocks,
 )
 from bayes_logreg.reporting.findings import findings, leading_fit, methods_paragraph
-from bayes_logreg.results import wording
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ def write_report(
     model: Model,
     path: PathLike,
     *,
-    methods: str | Iterable[str] = METHODS,
+    methods: str | Iterable[str] = ALL,
     level: float = 0.95,
     command: str | None = None,
-    **sampling: Any,
+    **sampling: Unpack[SamplingOptions],
 ) -> None:
     """Write findings, tables, plots, checks and a methods paragraph as one HTML file.
 
@@ -64,7 +64,7 @@ def write_report(
     """
     check_destination(path, [model.data.path])
     comparison = model.compare(methods, level=level, **sampling)
-    leading, posterior = leading_fit(comparison), comparison.fits.get("posterior")
+    leading, posterior = leading_fit(comparison), comparison.posterior
     sensitivity = model.sensitivity(level=level, **sampling) if posterior else None
     summary = findings(comparison, sensitivity)
 

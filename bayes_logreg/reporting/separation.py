@@ -2,7 +2,7 @@
 
 from bayes_logreg.analysis.comparison import SeparationVerdict
 from bayes_logreg.display import Block
-from bayes_logreg.results import wording
+from bayes_logreg.reporting import wording
 
 
 def sentence(verdict: SeparationVerdict) -> str:

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from bayes_logreg.analysis import influence
-from bayes_logreg.analysis.refits import Observations
 from bayes_logreg.analysis.steadiness import Steadiness
+from bayes_logreg.core.observations import Observations
 from bayes_logreg.display import Block, Grid, Heading, number
 from bayes_logreg.errors import listing
 from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.reporting import wording
 from bayes_logreg.reporting.export import json_ready
 from bayes_logreg.reporting.sensitivity import poor_refits
-from bayes_logreg.results import wording
 
 
 def _widening_clause(result: Steadiness) -> str:

@@ -1,23 +1,32 @@
 """The result of fitting a model by one method."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
+from bayes_logreg.core.separation import aliased_directions
 from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.new_rows import read_new_rows, read_population
+from bayes_logreg.design.options import Tokens
 from bayes_logreg.design.schema import Schema
-from bayes_logreg.display import Block, Displayable, Grid, Heading, number, percent, span
-from bayes_logreg.errors import InputError, Unavailable, check_probability, listing
-from bayes_logreg.estimators.estimate import Estimate, Intervals, PointEstimate, PosteriorEstimate
-from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.display import Displayable
+from bayes_logreg.errors import InputError, Unavailable, check_probability, option
+from bayes_logreg.estimators.draws import Draws, centre_and_spread
+from bayes_logreg.estimators.estimate import Estimate, Intervals
+from bayes_logreg.estimators.methods import METHODS, MethodName
+from bayes_logreg.numerics.blocks import Array, single_threaded_blas
 from bayes_logreg.numerics.quantiles import equal_tailed
-from bayes_logreg.results import coefficients, effects, idata, wording
-from bayes_logreg.results.prediction import predict_table
+from bayes_logreg.results import coefficients, effects, idata
+from bayes_logreg.results.crossing import crossing
+from bayes_logreg.results.prediction import predict_table, unsupported
+
+if TYPE_CHECKING:
+    from xarray import DataTree
 
 TEXT = pd.StringDtype(na_value=np.nan)  # pandas would infer this, slowly
 
@@ -26,39 +35,101 @@ TEXT = pd.StringDtype(na_value=np.nan)  # pandas would infer this, slowly
 class Fit(Displayable):
     """Estimates by one method, in the columns' own units. Made by `Model.fit` or `load`."""
 
-    method: str
-    estimate: Estimate
+    worded_by = "fit"
+    method: MethodName
+    _estimate: Estimate  # in working units; for the package's own use
     schema: Schema
     data: Dataset | None = None  # None for a fit that was saved without its rows
-    notes: tuple[str, ...] = ()
-    known_intervals: dict[float, Intervals] = field(default_factory=dict)  # by level
+    _intervals: dict[float, Intervals] = field(default_factory=dict)  # by level
+    _from_rows: dict[str, Any] = field(default_factory=dict)  # what a saved fit must remember
+
+    def _remembered[T](self, name: str, what: str, compute: Callable[[Dataset], T]) -> T:
+        if name not in self._from_rows:
+            with single_threaded_blas:
+                self._from_rows[name] = compute(self.require_data(what))
+        return self._from_rows[name]
 
     @cached_property
     def _index(self) -> pd.Index:
-        spreads = self.schema.spreads if isinstance(self.estimate, PosteriorEstimate) else []
+        spreads = self.schema.spreads if self._estimate.draws else []
         return pd.Index([*self.schema.terms, *spreads], dtype=TEXT, name="term")
 
     @property
     def coef(self) -> pd.Series:
         """Estimates by term. An infinite MLE is +inf or -inf, and an undetermined one is NaN."""
-        return pd.Series(
-            coefficients.estimates(self.estimate, self.schema)[0], self._index, name=self.method
-        )
+        return pd.Series(self._estimate.moments()[0], self._index, name=self.method)
+
+    @property
+    def se(self) -> pd.Series:
+        """Standard errors, or posterior SDs, by term. NaN where the estimate is not finite."""
+        return pd.Series(self._estimate.moments()[1], self._index, name="se")
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The coefficients' covariance, by term. NaN where an estimate is not finite."""
+        to_user, terms = self._estimate.basis.to_user, self._index[: len(self.schema.terms)]
+        known = np.where(self.se.iloc[: len(terms)].isna(), np.nan, 1)
+        matrix = to_user @ self._estimate.spread @ to_user.T * np.outer(known, known)
+        return pd.DataFrame(matrix, terms, terms)
+
+    @property
+    def log_likelihood(self) -> float:
+        """At the estimate, with no penalty. Counts out of trials include the binomial constant."""
+
+        def of(data: Dataset) -> float:
+            constant = data.problem.family.log_constant(data.problem.counts).sum()
+            return float(constant - self._estimate.loss(NegativeLogLikelihood(data.problem)))
+
+        return self._remembered("log_likelihood", "The log-likelihood", of)
+
+    @property
+    def _aliased(self) -> Array:
+        """(terms, k): directions of which the rows say nothing, such as an empty cell's."""
+
+        def of(data: Dataset) -> Array:
+            crossed = any(len(term) > 1 for term in self.schema.encoder.formula.terms)
+            wide = data.problem.rows < data.problem.shape.terms  # there every new row is unlike
+            return aliased_directions(data.problem) if crossed or not wide else none
+
+        none = np.empty((len(self.schema.columns), 0))
+        if not METHODS[self.method].has_prior or not (self.data or "aliased" in self._from_rows):
+            return none
+        return self._remembered("aliased", "", of)
+
+    @property
+    def _from_prior(self) -> Array:
+        """Which coefficients the rows alone could not determine."""
+        by_column = unsupported(self.schema.scaling.to_user, self._aliased)
+        return np.tile(by_column, self._estimate.basis.shape.equations)
+
+    @property
+    def _deciding_row(self) -> str | None:
+        """The label of a row that by itself picks among several maxima."""
+        if (row := self._estimate.details.get("deciding_row")) is None:
+            return None
+        return self._remembered("deciding_row", "", lambda data: str(data.row_label(row)))
+
+    def _work_out_what_needs_rows(self) -> None:
+        """So that it is remembered by a fit that is saved without them."""
+        self.intervals()
+        if self.data:
+            _ = self.log_likelihood, self._deciding_row
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Anything unusual about this fit, in words."""
+        return self._words.notes(self)
 
     def intervals(self, level: float = 0.95) -> Intervals:
         """Each term's `lower` and `upper` limit and their `kinds`, computed on first use."""
         check_probability("level", level)
-        if level not in self.known_intervals:
-            found = coefficients.intervals(self.estimate, self.schema, self.method, level)
-            self.known_intervals[level] = found
-        return self.known_intervals[level]
+        if level not in self._intervals:
+            self._intervals[level] = self._estimate.intervals(level)
+        return self._intervals[level]
 
     def interval_label(self, level: float = 0.95) -> str:
         """What the intervals are, such as '95% profile'."""
-        kinds = np.array(self.intervals(level).kinds)
-        if len(set(kinds)) == 1:
-            return f"{percent(level)} {kinds[0]}"
-        return f"{percent(level)} Wald (profile for {listing(self._index[kinds == 'profile'], 4)})"
+        return self._words.interval_label(self._index, self.intervals(level).kinds, level)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """estimate, se, lower and upper by term, and ArviZ's diagnostics for the posterior.
@@ -66,13 +137,12 @@ class Fit(Displayable):
         The columns' name says what kind of interval it is. A limit that was not found is NaN.
         """
         limits = self.intervals(level)
-        centre, se = coefficients.estimates(self.estimate, self.schema)
+        centre, se = self._estimate.moments()
         columns = {"estimate": centre, "se": se, "lower": limits.lower, "upper": limits.upper}
-        label = self.interval_label(level)
-        if isinstance(self.estimate, PosteriorEstimate):
-            columns |= self.estimate.diagnostics
-            label = f"median, {label}" if self.estimate.heavy_tailed else label
-        return pd.DataFrame(columns, self._index).rename_axis(columns=label)
+        draws, label = self._estimate.draws, self.interval_label(level)
+        label = f"median, {label}" if draws and draws.heavy_tailed else label
+        table = pd.DataFrame(columns | self._estimate.diagnostics, self._index)
+        return table.rename_axis(columns=label)
 
     def odds_ratios(
         self, level: float = 0.95, per: Mapping[str, float] | None = None
@@ -81,15 +151,17 @@ class Fit(Displayable):
 
         `per={"age": 10}` gives the odds ratio for ten years.
         """
-        return coefficients.odds_ratios(self.summary(level), self.schema, per or {})
+        return coefficients.odds_ratios(
+            self.summary(level), self.schema, per or {}, self._from_prior
+        )
 
     def probability_positive(self) -> pd.Series:
         """The probability that each coefficient is above zero (posterior and MAP only)."""
-        values = coefficients.probability_positive(self.estimate, self.schema, self.method)
+        values = self._estimate.probability_positive(self._estimate.basis.to_user)
         return pd.Series(values, self._index[: len(values)], name="probability_positive")
 
     def predict(
-        self, new: Any, level: float = 0.95, threshold: float = 0.5, missing: Sequence[str] = ()
+        self, new: Any, level: float = 0.95, threshold: float = 0.5, missing: Tokens = ()
     ) -> pd.DataFrame:
         """For each row of a frame, file or array: probability, lower, upper, predicted class,
         whether it is outside the training range, and a note where one is due.
@@ -97,7 +169,12 @@ class Fit(Displayable):
         `missing` adds to the tokens for a missing cell that the model was given.
         """
         return predict_table(
-            self.estimate, self.schema, read_new_rows(new, self.schema, missing), level, threshold
+            self._estimate,
+            self.schema,
+            read_new_rows(new, self.schema, missing),
+            self._aliased,
+            level,
+            threshold,
         )
 
     def risk_contrast(
@@ -121,7 +198,7 @@ class Fit(Displayable):
             columns, weights = read_population(data, self.schema)
         values = [baseline, comparison]
         return effects.risk_contrast(
-            self.estimate, self.schema, columns, weights, predictor, values, level
+            self._estimate, self.schema, columns, weights, self._aliased, predictor, values, level
         )
 
     def crossing(
@@ -136,7 +213,7 @@ class Fit(Displayable):
 
         Other predictors are held at `at`, or else at their mean or reference level.
         """
-        return effects.crossing(self.estimate, self.schema, predictor, probability, at or {}, level)
+        return crossing(self._estimate, self.schema, predictor, probability, at or {}, level)
 
     def group_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each group's shrunken intercept, as a difference in log odds from the overall one."""
@@ -144,95 +221,47 @@ class Fit(Displayable):
         if not self.schema.groups:
             raise InputError("The model has no groups; add (1 | column) to the formula.")
         estimate = self.require_posterior("Group effects")
-        draws = np.hstack(estimate.shape.split(estimate.points).effects)
+        draws = np.hstack(estimate.basis.shape.split(estimate.points).effects)
         table = [
-            *coefficients.centre_and_spread(draws, False),
+            *centre_and_spread(draws, False),
             *equal_tailed(draws, level),
         ]
         index = [(name, label) for name, labels in self.schema.groups.items() for label in labels]
-        header = pd.Index(effects.COLUMNS, name=self.interval_label(level))
+        header = effects.header(level, "equal-tailed")
         return pd.DataFrame(
             np.transpose(table),
             pd.MultiIndex.from_tuples(index, names=["grouping", "group"]),
             header,
         )
 
-    def to_idata(self, log_likelihood: bool | None = None) -> Any:
+    def to_idata(self, log_likelihood: bool | None = None) -> "DataTree":
         """As `idata`; `log_likelihood=True` builds the rows x draws matrix however large."""
         estimate = self.require_posterior("An ArviZ DataTree")
-        data = self.require_data("The log-likelihood") if log_likelihood else self.data
-        return idata.build(estimate, self.schema, data.problem if data else None, log_likelihood)
+        if log_likelihood:
+            self.require_data("The log-likelihood")
+        return idata.build(estimate, self.schema, log_likelihood)
 
     @cached_property
-    def idata(self) -> Any:
+    def idata(self) -> "DataTree":
         """The draws as a DataTree for ArviZ. Per-row groups are included only on small data."""
         return self.to_idata()
 
     @property
     def verdict(self) -> str:
         """One line on whether the posterior's draws can be trusted."""
-        return wording.sampling_verdict(self.require_posterior("A sampling verdict"))
+        return self._words.sampling_verdict(self.require_posterior("A sampling verdict"))
 
-    def require_posterior(self, what: str) -> PosteriorEstimate:
+    def require_posterior(self, what: str) -> Draws:
         """The draws, or an error saying that `what` needs them."""
-        if isinstance(self.estimate, PointEstimate):
+        if (draws := self._estimate.draws) is None:
             raise Unavailable(f"{what} needs draws; fit the model with method 'posterior'.")
-        return self.estimate
+        return draws
 
     def require_data(self, what: str) -> Dataset:
         """The training rows, or an error saying that `what` needs them."""
         if self.data is None:
             raise Unavailable(
                 f"{what} needs rows, and this fit was saved without them; pass data, or save "
-                "with include_data=True."
+                f"with {option('include_data', True)}."
             )
         return self.data
-
-    def blocks(self) -> list[Block]:
-        """The fit as headings, sentences and tables."""
-        rows = [
-            [
-                str(term),
-                number(row.estimate, absent="undetermined"),
-                number(row.se),
-                span(row.lower, row.upper, 4),
-            ]
-            for term, row in self.summary().iterrows()
-        ]
-        shown: list[Block] = [Heading(f"{TITLES[self.method]}: {self.schema.encoder.text}")]
-        shown += [
-            *wording.data_sentences(self.schema),
-            Grid(["term", "estimate", "se", self.interval_label()], rows),
-        ]
-        if isinstance(self.estimate, PosteriorEstimate):
-            shown.append(self.verdict)
-        elif self.estimate.separation:
-            shown.append(wording.separation_sentence(self.estimate.separation, self.schema))
-        return [*shown, *self.notes]
-
-
-def named(method: str, estimate: Estimate, data: Dataset) -> Fit:
-    """Give an estimate its names, and put anything unusual about it into words."""
-    notes = []
-    if isinstance(estimate, PosteriorEstimate):
-        if estimate.heavy_tailed:
-            notes.append(
-                "The posterior is summarised by its median and scaled MAD, because with so "
-                "heavy-tailed a prior its mean or SD may not exist on these data."
-            )
-    elif estimate.optima > 1:
-        note = (
-            f"Firth's objective has {estimate.optima} maxima or more here; the highest "
-            "found is reported."
-        )
-        if estimate.deciding_row is not None:
-            note += (
-                f" Row {data.row_label(estimate.deciding_row)} alone decides between them, "
-                "so check that row."
-            )
-        notes.append(note)
-    elif estimate.learned_scale:
-        notes.append(
-            f"MAP holds the learned scale at its most probable value, {estimate.learned_scale:.3g}."
-        )
-    return Fit(method, estimate, data.schema, data, tuple(notes))

@@ -1,15 +1,18 @@
 """The posterior as a DataTree that ArviZ's functions accept."""
 
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_logreg.core.likelihood import Odds, log_orderings
-from bayes_logreg.core.problem import Problem
-from bayes_logreg.core.simulate import draw_counts, draw_prior
+from bayes_logreg.core.problem import Problem, Shape
 from bayes_logreg.design.schema import Schema
-from bayes_logreg.estimators.estimate import PosteriorEstimate
+from bayes_logreg.estimators.draws import Draws
 from bayes_logreg.numerics.blocks import Array, map_blocks
+from bayes_logreg.sampling import variables
+
+if TYPE_CHECKING:
+    from xarray import Dataset, DataTree
 
 SMALL_CELLS = 10_000_000  # rows x draws; beyond this, per-row groups are left out unless asked for
 DRAW = ("chain", "draw")
@@ -17,29 +20,41 @@ DRAW = ("chain", "draw")
 type Variables = dict[str, tuple[tuple[str, ...], Array]]
 
 
-def _safe(name: str) -> str:
-    return name.replace("/", "_")  # a DataTree reads a slash as a path
-
-
-def _parameters(estimate: PosteriorEstimate, schema: Schema, points: Array) -> Variables:
-    coef, effects, log_spreads = estimate.shape.split(points)
-    found: Variables = {
-        "coef": ((*DRAW, "term"), (coef @ estimate.to_user.T).reshape(*points.shape[:2], -1))
-    }
+def parameters(shape: Shape, schema: Schema, points: Array) -> Variables:
+    """The coefficients in the user's units, the spreads and the group intercepts."""
+    coef, effects, log_spreads = shape.split(points)
+    user = (coef @ schema.scaling.to_user.T).reshape(*points.shape[:2], -1)
+    found: Variables = {"coef": ((*DRAW, "term"), user)}
     for k, name in enumerate(schema.spreads):
-        found[_safe(name)] = DRAW, np.exp(log_spreads[..., k])
+        found[variables.safe(name)] = DRAW, np.exp(log_spreads[..., k])
     for name, effect in zip(schema.groups, effects, strict=True):
-        found[_safe(f"intercept({name})")] = (*DRAW, _safe(f"{name}_level")), effect
+        found[variables.intercepts(name)] = (*DRAW, variables.levels(name)), effect
     return found
 
 
-def _log_prior(problem: Problem, schema: Schema, points: Array) -> Variables:
-    """The top-level priors, which are the ones to power-scale. The intercept's is at the means."""
-    coef, _, log_spreads = problem.shape.split(points)
-    density = problem.priors.log_density(coef) * ~problem.priors.learned / problem.shape.contrasts
-    found: Variables = {"coef": ((*DRAW, "term"), np.tile(density, problem.shape.contrasts))}
-    for k, (name, prior) in enumerate(zip(schema.spreads, problem.spread_priors, strict=True)):
-        found[_safe(name)] = DRAW, prior.log_density(np.exp(log_spreads[..., k]))
+def _free(schema: Schema, points: Array, normal: bool) -> Variables:
+    """The PyMC model's other free variables, which it would otherwise draw from their priors."""
+    blocks = zip(variables.free_variables(schema), schema.joint_prior.by_block(points), strict=True)
+    wanted = islice(blocks, len(schema.joint_prior.coefficient_blocks) * normal, None)
+    return {
+        free.name: (
+            (*DRAW, *free.dims),
+            free.mu + free.sigma * z.reshape(*z.shape[:2], *free.mu.shape),
+        )
+        for free, (_, z, _) in wanted
+    }
+
+
+def _log_prior(schema: Schema, points: Array) -> Variables:
+    """The top-level priors, which are the ones to power-scale."""
+    priors, total = schema.joint_prior, np.zeros(points.shape[:2])
+    found: Variables = {"coef": (DRAW, total)}
+    for block, z, log_spread in priors.by_block(points):
+        if spread := block.prior.spread:
+            name = schema.spreads[priors.scaled_blocks.index(block)]
+            found[variables.safe(name)] = DRAW, spread.log_density(np.exp(log_spread))
+        else:
+            total += block.prior.log_density(z).sum(axis=-1)
     return found
 
 
@@ -47,64 +62,60 @@ def _log_likelihood(problem: Problem, points: Array) -> Array:
     result = np.empty((*points.shape[:2], problem.rows))
 
     def fill(rows: slice) -> None:
-        counts = problem.counts[:, rows]
-        log_chances = Odds(problem.linear_predictor(points, rows)).log_probabilities()
-        result[..., rows] = log_orderings(counts) + (counts * log_chances).sum(axis=-2)
+        counts, log_chances = (
+            problem.counts[:, rows],
+            problem.fitted(points, rows).log_probabilities(),
+        )
+        result[..., rows] = problem.family.log_constant(counts) + (counts * log_chances).sum(
+            axis=-2
+        )
 
     list(map_blocks(fill, problem.rows, points[..., 0].size))
     return result
 
 
-def _observed(problem: Problem, counts: Array) -> tuple[tuple[str, ...], Array]:
-    if problem.shape.contrasts == 1:
-        return ("row",), counts[..., 1, :]
-    return ("class", "row"), counts
+def labelled(group: Variables, schema: Schema, sampler: str) -> "Dataset":
+    """One group of the tree."""
+    import xarray as xr
+
+    bare = xr.Dataset(group, attrs={"sampler": sampler, "sample_dims": list(DRAW)})
+    labels = variables.coordinates(schema)
+    return bare.assign_coords(
+        {dim: labels.get(str(dim), range(n)) for dim, n in bare.sizes.items()}
+    )
 
 
 def build(
-    estimate: PosteriorEstimate,
-    schema: Schema,
-    problem: Problem | None = None,
-    log_likelihood: bool | Array | None = None,
-) -> Any:
+    estimate: Draws, schema: Schema, log_likelihood: bool | Array | None = None
+) -> "DataTree":
     """The tree. `log_likelihood` is whether to include each row's, or an array of totals."""
     import xarray as xr
 
-    points = estimate.chains.points
+    points, problem, shape = estimate.chains.points, estimate.basis.problem, estimate.basis.shape
+    normal = variables.normal_prior(schema)
     groups: dict[str, Variables] = {
-        "posterior": _parameters(estimate, schema, points),
+        "posterior": parameters(shape, schema, points) | _free(schema, points, bool(normal)),
+        **({"constant_data": normal} if normal else {}),
         "sample_stats": {name: (DRAW, values) for name, values in estimate.chains.stats.items()},
+        "log_prior": _log_prior(schema, points),
     }
-    if problem is not None:
-        groups["log_prior"] = _log_prior(problem, schema, points)
+    if isinstance(log_likelihood, np.ndarray):
+        groups["log_likelihood"] = {"outcome": (DRAW, log_likelihood)}
+    elif problem is not None:
         small = problem.rows * points[..., 0].size <= SMALL_CELLS
-        if isinstance(log_likelihood, np.ndarray):
-            groups["log_likelihood"] = {"outcome": (DRAW, log_likelihood)}
-        elif log_likelihood or (log_likelihood is None and small):
+        if log_likelihood or (log_likelihood is None and small):
             groups["log_likelihood"] = {
                 "outcome": ((*DRAW, "row"), _log_likelihood(problem, points))
             }
-        if small and not isinstance(log_likelihood, np.ndarray):
-            random = np.random.default_rng(estimate.seed)
-            dims, replicated = _observed(problem, draw_counts(problem, points, random))
+        if small:
+            random, whole = np.random.default_rng(estimate.seed), problem.counts.astype(int)
+            dims, replicated = problem.family.observed(problem.simulate(points, random))
             groups["posterior_predictive"] = {"outcome": ((*DRAW, *dims), replicated)}
-            whole = problem.counts.astype(int)
             seen = whole if (whole == problem.counts).all() else problem.counts
-            groups["observed_data"] = {"outcome": _observed(problem, seen)}
+            groups["observed_data"] = {"outcome": problem.family.observed(seen)}
             if not problem.priors.flat.any():
-                groups["prior"] = _parameters(
-                    estimate, schema, draw_prior(problem, 2000, random)[None]
-                )
-
-    labels = {_safe(f"{name}_level"): levels for name, levels in schema.groups.items()}
-    labels |= {"term": schema.terms, "class": schema.outcome.classes}
-
-    def dataset(variables: Variables) -> Any:
-        bare = xr.Dataset(
-            variables, attrs={"sampler": estimate.chains.sampler, "sample_dims": list(DRAW)}
-        )
-        return bare.assign_coords(
-            {dim: labels.get(str(dim), range(n)) for dim, n in bare.sizes.items()}
-        )
-
-    return xr.DataTree.from_dict({name: dataset(variables) for name, variables in groups.items()})
+                groups["prior"] = parameters(shape, schema, problem.priors.draw(2000, random)[None])
+    sampler = estimate.chains.sampler
+    return xr.DataTree.from_dict(
+        {k: labelled(group, schema, sampler) for k, group in groups.items()}
+    )

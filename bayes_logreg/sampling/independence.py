@@ -1,4 +1,4 @@
-"""Independence Metropolis, with Student t proposals from the Laplace approximation.
+"""Independence Metropolis (Tierney, 1994), with t proposals from the Laplace approximation.
 
 Proposals do not depend on the chain's state, so all are scored at once in matrix products.
 The accept step then makes the draws exact. It works only when the proposal is close to the
@@ -8,10 +8,11 @@ posterior, which `Chains.complaints` judges.
 import numpy as np
 
 from bayes_logreg import progress
-from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.numerics.blocks import BLOCK_CELLS, Array, map_blocks, slices
 from bayes_logreg.sampling.chains import Chains
+from bayes_logreg.sampling.importance import smoothed_weights
 from bayes_logreg.sampling.proposal import Proposal, fitted
 from bayes_logreg.sampling.whitening import Whitening, unwhiten
 
@@ -24,7 +25,7 @@ def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> 
     Single precision is three times as fast. It is used on the whitened design, where nothing
     cancels, and only on rows whose losses are small. Its error is then far below Monte Carlo's.
     """
-    if problem.spread_priors:
+    if problem.priors.spreads:
         return NegativeLogLikelihood(problem).at_each(points)
     shape = problem.shape
     axes = whitening.axes.T.reshape(-1, shape.terms)
@@ -47,7 +48,7 @@ def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> 
         losses = np.empty(len(z))
         for tile in slices(len(z), 2 * BLOCK_CELLS // at_mode.size):
             eta = (basis.T @ proposals[:, tile]).T  # in memory the proposals run fastest
-            losses[tile] = Odds(eta.reshape(-1, *at_mode.shape)).loss(counts, trials)
+            losses[tile] = problem.family.at(eta.reshape(-1, *at_mode.shape)).loss(counts, trials)
         return losses
 
     total = np.zeros(len(z))
@@ -69,8 +70,10 @@ def _propose(
     """Proposals in whitened and in working coordinates, with their log importance weights."""
     z, density = proposal.draw(count, random)
     with np.errstate(all="ignore"):
-        points, jacobian = unwhiten(z, whitening, len(problem.groups), len(problem.spread_priors))
-        posterior = problem.log_prior(points) + jacobian - _losses(problem, whitening, z, points)
+        points, jacobian = unwhiten(z, whitening, len(problem.groups), len(problem.priors.spreads))
+        posterior = (
+            problem.priors.log_density(points) + jacobian - _losses(problem, whitening, z, points)
+        )
     log_weights = np.nan_to_num(posterior - density, nan=-1e300, posinf=-1e300, neginf=-1e300)
     return z, points, log_weights - log_weights.max()
 
@@ -83,9 +86,9 @@ def tune(problem: Problem, whitening: Whitening, random: np.random.Generator) ->
         return z, log_weights
 
     proposal, priors = fitted(trial, whitening.dimension), problem.priors
-    if problem.spread_priors:
+    if problem.priors.spreads:
         return proposal
-    proper = np.tile(~priors.flat, priors.contrasts)
+    proper = np.repeat(~priors.flat[priors.order], problem.family.equations)
     return proposal.with_prior_tails(priors.jacobian[proper] @ whitening.axes)
 
 
@@ -111,13 +114,10 @@ def sample(
     random: np.random.Generator,
 ) -> Chains:
     """Run the chains."""
-    from arviz_stats.base import array_stats
-
     steps = WARM_UP + draws
     _, points, log_weights = _propose(problem, whitening, proposal, chains * steps, random)
     held = np.array([_accept(part, random) for part in log_weights.reshape(chains, steps)])
     accepted = (held == np.arange(steps))[:, WARM_UP:]
-    with np.errstate(all="ignore"):
-        pareto_k = float(array_stats.psislw(-log_weights)[1])  # psislw negates its input
+    pareto_k = float(smoothed_weights(log_weights[None])[1][0])
     positions = held[:, WARM_UP:] + steps * np.arange(chains)[:, None]
     return Chains(points[positions], "independence", {"accepted": accepted}, pareto_k)

@@ -1,6 +1,10 @@
-"""NUTS on the compiled PyMC model, by nutpie, in whitened coordinates."""
+"""NUTS (Hoffman and Gelman, 2014) on the compiled PyMC model, in whitened coordinates."""
 
+import sys
 from contextlib import suppress
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from typing import Any
 
 import numpy as np
 import pyarrow
@@ -11,55 +15,53 @@ from bayes_logreg.errors import Unavailable
 from bayes_logreg.numerics.blocks import Array, cores
 from bayes_logreg.sampling import native
 from bayes_logreg.sampling.chains import Chains
-from bayes_logreg.sampling.deferred import deferring
-from bayes_logreg.sampling.structure import describe, terms_by_kind
+from bayes_logreg.sampling.structure import describe
 from bayes_logreg.sampling.whitening import Whitening, unwhiten
 
-# nutpie imports all of ArviZ, and so pyplot, for a conversion that is not used here.
-with deferring("arviz"):
-    import nutpie
-    from nutpie.compile_pymc import CompiledPyMCModel
-
 KEPT_STATS = ("diverging", "energy", "n_steps", "step_size")
+ENGINE = "nutpie._lib"
 
 
-def _in_model_coordinates(problem: Problem, whitening: Whitening) -> Whitening:
-    """The same map, ending in the model's standard variables sorted by kind."""
-    shape, priors = problem.shape, problem.priors
-    terms = np.concatenate(list(terms_by_kind(priors).values()))
-    order = (terms[:, None] + shape.terms * np.arange(shape.contrasts)).ravel()
+def _engine() -> Any:
+    """nutpie's sampler itself. Its Python layer would import all of ArviZ, and so pyplot."""
+    if ENGINE not in sys.modules:
+        package = find_spec("nutpie")
+        spec = package and PathFinder.find_spec(ENGINE, package.submodule_search_locations)
+        if not (spec and spec.loader):
+            raise ImportError("NUTS needs nutpie 0.16.")
+        module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+        sys.modules[ENGINE] = module
+    return sys.modules[ENGINE]
+
+
+nutpie = _engine()
+
+
+def compiled_model(problem: Problem, whitening: Whitening) -> tuple[Any, Array, list[Array]]:
+    """The shared log density, the table that points it at this problem, and the table's arrays."""
+    structure, numbers = describe(problem)
     centre, axes = whitening.centre.copy(), whitening.axes.copy()
-    coef = slice(shape.coefficients)
-    centre[coef] = priors.to_standard(centre[coef].reshape(shape.contrasts, -1)).ravel()[order]
-    axes[coef] = (priors.jacobian @ axes[coef])[order]
-    return whitening._replace(centre=centre, axes=axes)
+    coef = slice(problem.shape.coefficients)  # the model has standard variables in their place
+    centre[coef] = problem.priors.to_standard(centre[coef])
+    axes[coef] = problem.priors.jacobian @ axes[coef]
+    table, arrays = native.pack(numbers, whitening._replace(centre=centre, axes=axes))
+    return native.log_density(structure), table, arrays
 
 
-def compiled_model(problem: Problem, whitening: Whitening) -> CompiledPyMCModel:
-    """The shared log density, pointed at this problem's arrays."""
-    form, numbers = describe(problem)
-    whitening = _in_model_coordinates(problem, whitening)
-    arrays = [np.ascontiguousarray(array) for array in (*numbers, *whitening)]
-    size = whitening.dimension
-
-    def start(seed: int) -> Array:
-        return np.random.default_rng(seed).uniform(-1, 1, size)
-
-    return CompiledPyMCModel(
-        dims={},
-        compiled_logp_func=native.log_density(form, numbers, whitening),
-        compiled_expand_func=native.keep_draw,
-        initial_point_func=start,
-        shared_data=dict(enumerate(arrays)),  # keeps them alive while nutpie holds addresses
-        shared_var_keys={},
-        user_data=native.address_table(arrays),
-        n_expanded=size,
-        shape_info=(["z"], [slice(size)], [(size,)]),
-        logp_func=None,
-        expand_func=None,
-        _n_dim=size,
-        _shapes={"z": (size,)},
-        _coords={},
+def _nutpie_model(problem: Problem, whitening: Whitening) -> Any:
+    density, table, _ = kept_alive = compiled_model(problem, whitening)
+    size, address = whitening.dimension, table.ctypes.data
+    sizes = {"axis": size}
+    return nutpie.PyMcModel(
+        nutpie.LogpFunc(density.address, address, kept_alive),
+        nutpie.ExpandFunc(size, size, native.keep_draw().address, address, kept_alive),
+        nutpie.PyVariable.new_variables(["z"], ["float64"], [(size,)], sizes, {"z": ["axis"]}),
+        size,
+        sizes,
+        {},
+        lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
+        None,
     )
 
 
@@ -74,40 +76,39 @@ def sample(
     target_accept: float,
 ) -> Chains:
     """Run the chains. The same seed gives the same draws on any number of cores."""
-    model = compiled_model(problem, whitening)
+    model, settings = _nutpie_model(problem, whitening), nutpie.PyNutsSettings.Diag(seed)
+    settings.update(
+        {"num_tune": tune, "num_draws": draws, "num_chains": chains, "target_accept": target_accept}
+    )
     with progress.task("Sampling", chains * (tune + draws)) as report:
-        sampler = nutpie.sample(
+        sampler = nutpie.PySampler.from_pymc(
+            settings,
+            min(chains, cores()),
             model,
-            draws=draws,
-            tune=tune,
-            chains=chains,
-            cores=min(chains, cores()),
-            seed=seed,
-            target_accept=target_accept,
-            save_warmup=False,
-            progress_bar=False,
-            progress_callback=lambda states: report(sum(s.finished_draws for s in states)),
-            return_raw_trace=True,
-            blocking=False,  # nutpie's own wait would swallow Ctrl-C and return half a run
+            nutpie.ProgressType.none(),
+            lambda states: report(sum(state.finished_draws for state in states)),
+            100,  # milliseconds between reports
+            nutpie.PyStorage.arrow(),
         )
         trace = None
         try:
             while trace is None:
-                with suppress(TimeoutError):
-                    trace = sampler.wait(timeout=0.2)
-        except KeyboardInterrupt:
-            sampler.cancel()
-            raise
+                with suppress(TimeoutError):  # short waits let Ctrl-C through
+                    sampler.wait(0.2)
+                    trace = sampler.take_results()
         except RuntimeError as error:
             raise Unavailable(
                 "The sampler could not start; check for extreme values in the predictors, "
                 "the offset or the priors."
             ) from error
+        finally:
+            if not sampler.is_empty(ignore_error=True):
+                sampler.abort()
 
     positions, statistics = trace.get_arrow_trace()
     z = np.stack([_column(batch, "z").reshape(tune + draws, -1)[tune:] for batch in positions])
     stats = {name: np.stack([_column(b, name)[tune:] for b in statistics]) for name in KEPT_STATS}
-    points, _ = unwhiten(z, whitening, len(problem.groups), len(problem.spread_priors))
+    points, _ = unwhiten(z, whitening, len(problem.groups), len(problem.priors.spreads))
     return Chains(points, "nuts", stats)
 
 

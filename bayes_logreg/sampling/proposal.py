@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from bayes_logreg.core.distributions import standard_log_density
 from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.densities import t_log_density
 
 STRETCHED_SHARE = 0.1
 WEAKLY_INFORMED = 0.15  # a coefficient's SD as a share of its prior's
@@ -56,7 +56,7 @@ class Proposal:
         return self.centre + t @ self.axes.T, highest + np.log(shares @ np.exp(densities - highest))
 
     def _log_density(self, squared: Array) -> Array:
-        return standard_log_density(squared, self.df, len(self.centre))
+        return t_log_density(squared, self.df, len(self.centre))
 
 
 # Given a proposal and a count: that many draws from it, and their log importance weights.
@@ -76,7 +76,7 @@ def _recentred(z: Array, log_weights: Array, laplace: Proposal) -> Proposal:
     on z. Regression finds it with far less noise than a weighted mean does.
     """
     squared, size = (z * z).sum(axis=1), z.shape[1]
-    misfit = log_weights + standard_log_density(squared, laplace.df, size) + squared / 2
+    misfit = log_weights + t_log_density(squared, laplace.df, size) + squared / 2
     weights, _ = _normalised(log_weights)
     root, line = np.sqrt(weights), np.column_stack([z, np.ones(len(z))])
     slopes = np.linalg.lstsq(line * root[:, None], misfit * root)[0]

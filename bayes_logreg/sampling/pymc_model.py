@@ -1,137 +1,100 @@
-"""The PyMC model, and its log density as a function of whitened coordinates."""
+"""The model as a PyMC user would write it. For two classes and Normal priors it is
 
-from collections.abc import Callable, Sequence
+    with pm.Model(coords=...):
+        design = pm.Data("design", X, dims=("row", "term"))
+        coef = pm.MvNormal("coef", prior_mean, chol=prior_root, dims="term")
+        log_odds = pm.Deterministic("log_odds", design @ coef, dims="row")
+        pm.Binomial("outcome", n=1, logit_p=log_odds, observed=y, dims="row")
+
+Other priors, group effects and the family each add their own variables. `log_density.py` compiles
+the same model for the package's own sampler.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
-import pytensor.tensor as pt
-from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph.replace import graph_replace
+from pymc.logprob.transforms import Transform
 
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.sampling.structure import Numbers, Structure, describe
-from bayes_logreg.sampling.whitening import Whitening, unwhiten
-
-SPREAD_PRIORS: dict[str, Callable[..., Any]] = {
-    "Exponential": lambda name, rate, _: pm.Exponential(name, lam=rate),
-    "HalfNormal": lambda name, sigma, _: pm.HalfNormal(name, sigma=sigma),
-    "HalfStudentT": lambda name, df, sigma: pm.HalfStudentT(name, nu=df, sigma=sigma),
-    "LearnedScale": lambda name, median, log_sd: pm.LogNormal(name, pt.log(median), log_sd),
-}
+from bayes_logreg.design.schema import Schema
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.sampling import variables
 
 
-def _standard_variable(kind: str, size: Any, form: Structure, data: Numbers) -> Any:
-    """The z of `core.priors` for the terms of one kind: (terms,) or (terms, contrasts)."""
-    name, contrasts = f"z_{kind}", data.mixing.shape[0]
-    shape = (size, contrasts) if form.multiclass else (size,)
-    if kind == "flat":
-        return pm.Flat(name, shape=shape)
-    if kind != "student":
-        return pm.Normal(name, 0, 1, shape=shape)
-    if form.multiclass:
-        return pm.MvStudentT(name, nu=data.df, mu=pt.zeros(shape), chol=pt.eye(contrasts))
-    return pm.StudentT(name, nu=data.df, mu=0, sigma=1, shape=shape)
+def build_model(problem: Problem, schema: Schema, extra: Callable[[], Any] | None) -> pm.Model:
+    """Data and `coef` are in the user's units. `extra()` is added to the log odds."""
+    family, priors, scaling = problem.family, problem.priors, problem.scaling
+    several = family.equations > 1
+    with pm.Model(coords=variables.coordinates(schema)) as model:
+        raw = problem.design * scaling.scale + scaling.centre
+        design = pm.Data("design", raw, dims=("row", "column" if several else "term"))
+        spreads = [
+            prior.pymc_variable(variables.safe(name), tuple(prior.stated.values()))
+            for name, prior in zip(schema.spreads, priors.spreads, strict=True)
+        ]
+        coef = _coefficients(schema, spreads)
+        eta = coef.reshape((family.equations, -1)) @ design.T if several else design @ coef
+        if problem.offset.any():
+            eta += pm.Data("offset", problem.offset[0], dims="row")
+        for k, (name, grouping) in enumerate(zip(schema.groups, problem.groups, strict=True)):
+            effect = _deviations(schema, k - len(schema.groups), spreads)
+            effect = pm.Deterministic(
+                variables.intercepts(name), effect, dims=variables.levels(name)
+            )
+            eta += effect[pm.Data(variables.safe(f"{name}_index"), grouping.index, dims="row")]
+        if extra:
+            eta += extra()
+        eta = pm.Deterministic("log_odds", eta, dims=("equation", "row") if several else "row")
 
-
-def _add_parameters(form: Structure, data: Numbers, spread_names: Sequence[str]) -> tuple[Any, Any]:
-    """Add the priors to the open model. Returns the working coefficients and the log odds."""
-    spreads = [
-        SPREAD_PRIORS[kind](name, data.spread_parameters[k, 0], data.spread_parameters[k, 1])
-        for k, (kind, name) in enumerate(zip(form.spreads, spread_names, strict=True))
-    ]
-    parts = [
-        _standard_variable(kind, data.sizes[k], form, data) for k, kind in enumerate(form.kinds)
-    ]
-    if "learned" in form.kinds:
-        parts[-1] = parts[-1] * spreads[-1]
-    standard = pt.concatenate(parts)[data.order] if len(parts) > 1 else parts[0]
-    at_means = data.location + data.scale * (
-        data.mixing @ standard.T if form.multiclass else standard
-    )
-    coef = at_means - (at_means * data.anchor[1]).sum(axis=-1, keepdims=True) * data.anchor[0]
-    eta = pt.dot(coef, data.design) + (data.offset if form.multiclass else data.offset[0])
-    for k in range(form.groupings):
-        z = pm.Normal(f"z_{spread_names[k]}", 0, 1, shape=(data.sizes[len(form.kinds) + k],))
-        eta = eta + (spreads[k] * z)[data.group_index[k]]
-    return coef, eta
-
-
-def _log_likelihood(form: Structure, data: Numbers, eta: Any) -> Any:
-    """The Binomial or Multinomial log density without its constant. It allows any weights."""
-    if form.multiclass:
-        top = pytensor.gradient.disconnected_grad(pt.maximum(eta.max(axis=0), 0))
-        normaliser = top + pt.log(pt.exp(-top) + pt.exp(eta - top).sum(axis=0))
-        return (data.successes * eta).sum() - (data.trials * normaliser).sum()
-    # In this form the value and the gradient share one exponential. The halves only change the
-    # constant, and stop PyTensor from rewriting it as a softplus, which takes twice as long.
-    size = pt.abs(eta)
-    normaliser = (eta + size) / 2 + pt.log(0.5 + 0.5 * pt.exp(-size))
-    return (data.successes[0] * eta - data.trials * normaliser).sum()
-
-
-def build_model(problem: Problem, terms: Sequence[str], spread_names: Sequence[str]) -> pm.Model:
-    """A model to extend. `coef` holds the coefficients by term, in the user's units."""
-    form, numbers = describe(problem)
-    names = [name.replace("/", "_").replace(":", "_") for name in spread_names]
-    with pm.Model(coords={"term": list(terms), "row": range(problem.rows)}) as model:
-        constants = Numbers(*(pt.as_tensor(np.array(array)) for array in numbers))
-        data = constants._replace(design=pm.Data("design", problem.design).T, sizes=numbers.sizes)
-        coef, eta = _add_parameters(form, data, names)
-        pm.Deterministic("coef", pt.dot(coef, problem.scaling.to_user.T).ravel(), dims="term")
         counts, trials = problem.counts.astype(int), problem.trials.astype(int)
-        if (counts != problem.counts).any():
-            pm.Potential("outcome", _log_likelihood(form, data, eta))
-        elif form.multiclass:
-            chances = pt.special.softmax(pt.concatenate([pt.zeros_like(eta[:1]), eta]), axis=0)
-            pm.Multinomial("outcome", n=trials, p=chances.T, observed=counts.T)
+        if (counts != problem.counts).any():  # fractional weights are no distribution's outcome
+            pm.Potential("outcome", family.pymc_log_likelihood(eta, problem.counts, problem.trials))
         else:
-            pm.Binomial("outcome", n=trials, logit_p=eta, observed=counts[1], dims="row")
+            n = 1 if (trials == 1).all() else pm.Data("trials", trials, dims="row")
+            family.pymc_outcome(eta, counts, n)
     return model
 
 
-def _model_values(form: Structure, data: Numbers, point: Any) -> tuple[list[Any], Any]:
-    """The model's free variables, in order of creation, and the log Jacobian of getting them.
+class _Standardised(Transform):
+    """Lets a sampler move in the prior's own axes, whatever units the columns have."""
 
-    `point` has its coefficients as standard variables, sorted by kind.
-    """
-    count = len(form.spreads)
-    log_spreads = [point[k - count] for k in range(count)]
-    governed_by = [log_spreads[-1] if kind == "learned" else None for kind in form.kinds]
-    values, log_jacobian, start = list(log_spreads), 0.0, 0
-    for k, log_spread in enumerate([*governed_by, *log_spreads[: form.groupings]]):
-        by_class = form.multiclass and k < len(form.kinds)
-        length = data.sizes[k] * data.mixing.shape[0] if by_class else data.sizes[k]
-        value = point[start : start + length] if count or len(form.kinds) > 1 else point
-        start += length
-        if log_spread is not None:
-            value = value * pt.exp(-log_spread)
-            log_jacobian -= length * log_spread
-        values.append(value.reshape((data.sizes[k], -1)) if by_class else value)
-    return values, log_jacobian
+    name = "standardised"
+    ndim_supp = 1
+
+    def __init__(self, mean: Array, root: Array) -> None:
+        self._mean, self._root = mean, root
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return (value - self._mean) @ np.linalg.inv(self._root).T
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return self._mean + value @ self._root.T
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return 0 * value.sum(axis=-1) + np.linalg.slogdet(self._root)[1]
 
 
-def compile_log_density(form: Structure, examples: tuple[Numbers, Whitening]) -> Any:
-    """A numba function (z, *numbers, *whitening) -> (log density, gradient), for any shapes."""
+def _deviations(schema: Schema, k: int, spreads: list[Any]) -> Any:
+    """Add the k-th block's variable. Returns how far its values are from their centre."""
+    priors, free = schema.joint_prior, variables.free_variables(schema)[k]
+    prior = priors.blocks[k].prior
+    mu, sigma = (x[0] if x.ndim == 1 and not np.ptp(x) else x for x in (free.mu, free.sigma))
+    value = prior.pymc_variable(free.name, mu, sigma, prior.shape_parameters, dims=free.dims)
+    spread = spreads[priors.scaled_blocks.index(priors.blocks[k])] if prior.spread else 1
+    return (value - free.mu).ravel() * spread
 
-    def like(array: Any) -> Any:
-        return pt.tensor(dtype=array.dtype.name, shape=(None,) * array.ndim)
 
-    z = pt.dvector()
-    numbers, whitening = Numbers(*map(like, examples[0])), Whitening(*map(like, examples[1]))
-    with pm.Model(check_bounds=False) as model:
-        _, eta = _add_parameters(form, numbers, [f"spread_{k}" for k in range(len(form.spreads))])
-        pm.Potential("outcome", _log_likelihood(form, numbers, eta))
-
-    point, whitening_jacobian = unwhiten(z, whitening, form.groupings, len(form.spreads), pt)
-    values, scaling_jacobian = _model_values(form, numbers, point)
-    density = graph_replace(model.logp(), dict(zip(model.value_vars, values, strict=True)))
-    density = rewrite_pregrad(density + whitening_jacobian + scaling_jacobian)
-    function = pytensor.function(
-        [z, *numbers, *whitening],
-        [density, pt.grad(density, z)],
-        mode="NUMBA",
-        on_unused_input="ignore",
-    )
-    return function.vm.jit_fn
+def _coefficients(schema: Schema, spreads: list[Any]) -> Any:
+    """Add `coef`: a Normal variable if it is one, else a function of the priors' variables."""
+    priors = schema.joint_prior
+    to_coef = schema.scaling.to_user @ priors.inverse
+    if normal := variables.normal_prior(schema):
+        mean, sd, cholesky = (pm.Data(name, x, dims=dims) for name, (dims, x) in normal.items())
+        axes = _Standardised(mean.get_value(), np.kron(priors.mixing, to_coef * priors.scale))
+        return pm.MvNormal("coef", mean, chol=sd[:, None] * cholesky, dims="term", transform=axes)
+    blocks = [_deviations(schema, k, spreads) for k in range(len(priors.coefficient_blocks))]
+    unmixed = pm.math.concatenate(blocks).reshape((len(priors.order), -1))
+    standard = priors.location + priors.mixing @ unmixed[np.argsort(priors.order)].T
+    return pm.Deterministic("coef", ((standard - priors.shift) @ to_coef.T).ravel(), dims="term")

@@ -3,74 +3,85 @@
 Problems of one form share one compiled log density, whatever their size.
 """
 
-from dataclasses import astuple
-from typing import Any, NamedTuple
+import inspect
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_logreg.core.priors import Priors
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.families.family import Family
+from bayes_logreg.priors.prior import Prior, Spread
+from bayes_logreg.sampling.fields import Indices, Matrix, Vector
+
+MOST_PARAMETERS = 4  # of one prior
+
+
+class BlockForm(NamedTuple):
+    """A block of the joint prior, without its numbers."""
+
+    prior: type[Prior]
+    joint: bool  # whether each part is a multivariate variable
+    spread: int | None  # which of the spreads multiplies it
 
 
 class Structure(NamedTuple):
     """What the model's graph depends on."""
 
-    multiclass: bool
-    kinds: tuple[str, ...]  # of the coefficients' priors
-    spreads: tuple[str, ...]  # class names of the spreads' priors
+    family: type[Family]
+    several_equations: bool
+    blocks: tuple[BlockForm, ...]  # the groupings' come last
+    spreads: tuple[type[Spread], ...]
     groupings: int
+
+    @property
+    def sources(self) -> list[Path]:
+        """The files that hold its family's and its priors' PyMC code."""
+        kinds: list[type] = [
+            self.family,
+            Prior,
+            *(block.prior for block in self.blocks),
+            *self.spreads,
+        ]
+        return [Path(inspect.getfile(kind)) for kind in kinds]
 
 
 class Numbers(NamedTuple):
-    """The model's data, as arrays or as PyTensor variables."""
+    """The model's data. The priors' locations and scales are folded into the first two."""
 
-    design: Any  # (terms, rows)
-    successes: Any  # (contrasts, rows)
-    trials: Any
-    offset: Any  # (contrasts, rows)
-    location: Any
-    scale: Any
-    anchor: Any  # (2, terms): a 1 that marks the intercept, and `Priors.anchor`
-    mixing: Any
-    df: Any  # of the Student t terms
-    spread_parameters: Any  # (spreads, 2)
-    group_index: Any  # (groupings, rows)
-    sizes: Any  # terms of each kind, then groups in each grouping
-    order: Any  # where each term is when they are sorted by kind
-
-
-def terms_by_kind(priors: Priors) -> dict[str, Array]:
-    """The positions of the terms that have each kind of prior."""
-    heavy = np.isfinite(priors.df)
-    normal = ~(heavy | priors.flat | priors.learned)
-    masks = {"normal": normal, "student": heavy, "flat": priors.flat, "learned": priors.learned}
-    return {kind: np.flatnonzero(mask) for kind, mask in masks.items() if mask.any()}
+    design: Matrix  # (terms, rows), for the standard variables z
+    offset: Matrix  # (equations, rows)
+    counts: Matrix
+    trials: Vector
+    mixing: Matrix
+    shapes: Indices  # (blocks, 2): parts and size
+    parameters: Matrix  # a row for each block, then for each spread
+    group_index: Indices  # (groupings, rows)
 
 
 def describe(problem: Problem) -> tuple[Structure, Numbers]:
     """The form and the numbers of a problem."""
-    priors, kinds = problem.priors, terms_by_kind(problem.priors)
+    priors, groups, scaled = problem.priors, problem.groups, problem.priors.scaled_blocks
     structure = Structure(
-        multiclass=problem.shape.contrasts > 1,
-        kinds=tuple(kinds),
-        spreads=tuple(type(prior).__name__ for prior in problem.spread_priors),
-        groupings=len(problem.groups),
+        type(problem.family),
+        problem.family.equations > 1,
+        tuple(
+            BlockForm(type(b.prior), b.joint, scaled.index(b) if b in scaled else None)
+            for b in priors.blocks
+        ),
+        tuple(map(type, priors.spreads)),
+        len(groups),
     )
-    parameters = [(*astuple(prior), 0)[:2] for prior in problem.spread_priors]
-    group_index = np.array([grouping.index for grouping in problem.groups], dtype=np.int64)
+    stated = [block.prior.shape_parameters for block in priors.blocks]
+    stated += [tuple(spread.stated.values()) for spread in priors.spreads]
     return structure, Numbers(
-        design=problem.design.T,
-        successes=problem.counts[1:],
+        design=(priors.inverse * priors.scale).T[priors.order] @ problem.design.T,
+        offset=problem.offset
+        + problem.design @ (priors.inverse @ (priors.location - priors.shift)),
+        counts=problem.counts,
         trials=problem.trials,
-        offset=problem.offset,
-        location=priors.location,
-        scale=priors.scale,
-        anchor=np.array([~priors.slope, priors.anchor]),
         mixing=priors.mixing,
-        df=priors.df[np.isfinite(priors.df)],
-        spread_parameters=np.array(parameters, dtype=float).reshape(-1, 2),
-        group_index=group_index.reshape(-1, problem.rows),
-        sizes=np.array([*map(len, kinds.values()), *problem.shape.group_sizes], dtype=np.int64),
-        order=np.argsort(np.concatenate(list(kinds.values()))).astype(np.int64),
+        shapes=np.array([(block.parts, block.size) for block in priors.blocks]),
+        parameters=np.array([(*row, *[0] * MOST_PARAMETERS)[:MOST_PARAMETERS] for row in stated]),
+        group_index=np.array([g.index for g in groups], dtype=int).reshape(-1, problem.rows),
     )

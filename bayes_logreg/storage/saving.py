@@ -1,93 +1,27 @@
-"""Save a fit as one netCDF file, and load it. docs/saved-fits.md describes the format."""
+"""Write a fit as one netCDF file. docs/saved-fits.md describes the format."""
 
-import hashlib
-import json
-import warnings
-from dataclasses import fields, is_dataclass
-from pathlib import Path
+import secrets
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from bayes_logreg import __version__
-from bayes_logreg.core import distributions
-from bayes_logreg.core.priors import Priors
-from bayes_logreg.core.problem import Grouping, Problem, Shape
-from bayes_logreg.core.separation import Separation
 from bayes_logreg.design.dataset import Dataset
-from bayes_logreg.design.outcome import Outcome
-from bayes_logreg.design.schema import Schema, TermPriorUsed
-from bayes_logreg.design.variables import RowsUsed, Variable
-from bayes_logreg.errors import InputError
-from bayes_logreg.estimators.estimate import Intervals, PointEstimate, PosteriorEstimate
+from bayes_logreg.design.schema import Schema, group_key
+from bayes_logreg.design.variables import Variable
+from bayes_logreg.display import harmless
+from bayes_logreg.errors import InputError, option
+from bayes_logreg.estimators.draws import Draws
 from bayes_logreg.files import PathLike, replacing
-from bayes_logreg.formula.encoder import Encoder
-from bayes_logreg.numerics.blocks import Array
-from bayes_logreg.numerics.cone import Cone
-from bayes_logreg.numerics.scaling import Scaling
+from bayes_logreg.priors.prior import Distribution
 from bayes_logreg.reading.columns import Labels
 from bayes_logreg.results import idata
 from bayes_logreg.results.fit import Fit
-from bayes_logreg.sampling.chains import Chains
+from bayes_logreg.results.idata import DRAW, Variables
+from bayes_logreg.storage import container
 
-FORMAT = "bayes_logreg fit"
-FORMAT_VERSION = 1
-# The only things that loading can construct. Their names and fields are part of the format.
-RECORDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        *(Fit, PointEstimate, PosteriorEstimate, Chains, Intervals, Separation, Cone, Shape),
-        *(Schema, Encoder, Outcome, Variable, Scaling, TermPriorUsed, RowsUsed),
-        *(Dataset, Problem, Priors, Grouping, Labels),
-        *(distributions.Exponential, distributions.HalfNormal, distributions.HalfStudentT),
-        distributions.LearnedScale,
-    )
-}
-NEVER_SAVED = {"PointEstimate.profile", "Separation.ruled_out", "Dataset.path", "Dataset.index"}
-
-
-def _pack(value: Any, arrays: dict[str, Array], skip: set[str]) -> Any:
-    """JSON for a value; its arrays go into `arrays`."""
-    if isinstance(value, np.ndarray):
-        name = f"array_{len(arrays)}"
-        arrays[name] = np.ravel(value, order="F" if value.flags.f_contiguous else "C")
-        return {"array": name, "shape": value.shape, "fortran": value.flags.f_contiguous}
-    if is_dataclass(value):
-        kind = type(value).__name__
-        kept = [field.name for field in fields(value) if f"{kind}.{field.name}" not in skip]
-        return {
-            "record": kind,
-            "fields": {name: _pack(getattr(value, name), arrays, skip) for name in kept},
-        }
-    if isinstance(value, dict):
-        return {"pairs": [[key, _pack(item, arrays, skip)] for key, item in value.items()]}
-    if isinstance(value, tuple):
-        return {"tuple": [_pack(item, arrays, skip) for item in value]}
-    if isinstance(value, list):
-        return [_pack(item, arrays, skip) for item in value]
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def _unpack(packed: Any, arrays: dict[str, Array]) -> Any:
-    match packed:
-        case {"array": name, "shape": shape, "fortran": fortran}:
-            return arrays[name].reshape(shape, order="F" if fortran else "C")
-        case {"record": kind, "fields": dict(stored)}:
-            return RECORDS[kind](**{name: _unpack(item, arrays) for name, item in stored.items()})
-        case {"pairs": pairs}:
-            return {key: _unpack(item, arrays) for key, item in pairs}
-        case {"tuple": items}:
-            return tuple(_unpack(item, arrays) for item in items)
-        case list():
-            return [_unpack(item, arrays) for item in packed]
-    return packed
-
-
-def _checksum(arrays: dict[str, Array]) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(arrays):
-        digest.update(arrays[name].astype(arrays[name].dtype.newbyteorder("<")).tobytes())
-    return digest.hexdigest()
+SCALING = ("centre", "scale", "mean", "lowest", "highest", "unit")
+PRIOR = ("shift", "location", "scale")
 
 
 def _exposes_rows(fit: Fit) -> bool:
@@ -96,83 +30,166 @@ def _exposes_rows(fit: Fit) -> bool:
     A cone in a plane gives away only the two ends of the gap in one predictor. One made of
     separated levels has a face for each and nothing more.
     """
-    separation = fit.estimate.separation if isinstance(fit.estimate, PointEstimate) else None
+    separation = fit._estimate.infinite
     if separation is None or separation.cone is None:
         return False
     faces, dimension = separation.cone.faces.shape
     return dimension > 2 and (faces > dimension or faces == fit.schema.rows.used)
 
 
+def _without_identities(schema: Schema, draws: Draws) -> tuple[Schema, Draws]:
+    """Salted digests in place of the groups' labels, and in the digests' order."""
+    salt, shape = secrets.token_hex(16), draws.basis.shape
+    order, groups, start = np.arange(draws.points.shape[1]), {}, shape.coefficients
+    for name, labels in schema.groups.items():
+        digests = [group_key(label, salt) for label in labels]
+        groups[name] = sorted(digests)
+        order[start : start + len(labels)] = start + np.argsort(digests)
+        start += len(labels)
+    predictors = {name for factor in schema.encoder.formula.factors for name in factor.variables}
+    variables = schema.variables | {
+        name: Variable([] if schema.variables[name].levels else None)
+        for name in schema.groups.keys() - predictors
+    }
+    quoted = [repr(label) for labels in schema.groups.values() for label in labels]
+    notes = [note for note in schema.rows.notes if not any(label in note for label in quoted)]
+    return (
+        replace(
+            schema,
+            groups=groups,
+            salt=salt,
+            variables=variables,
+            rows=replace(schema.rows, notes=notes),
+        ),
+        replace(draws, chains=replace(draws.chains, points=draws.chains.points[..., order])),
+    )
+
+
+def _prior(prior: Distribution | None) -> dict[str, Any] | None:
+    return {"distribution": prior.name, **prior.stated} if prior else None
+
+
+def _describe(fit: Fit, schema: Schema) -> dict[str, Any]:
+    encoder, priors = schema.encoder, schema.joint_prior
+    separation, draws = fit._estimate.infinite, fit._estimate.draws
+    return {
+        "method": fit.method,
+        "formula": {
+            "text": encoder.text,
+            "dot": encoder.dot,
+            "transforms": encoder.state,
+            "levels": encoder.levels,
+            "references": encoder.references,
+            "bases": encoder.bases,
+            "offset": schema.offset,
+        },
+        "columns": schema.columns,
+        "outcome": asdict(schema.outcome),
+        "variables": {name: asdict(variable) for name, variable in schema.variables.items()},
+        "missing": schema.missing,
+        "rows": asdict(schema.rows),
+        "priors": [s._asdict() | {"prior": _prior(s.prior)} for s in priors.statements],
+        "groups": {
+            name: {"labels": labels, "sd_prior": _prior(prior.spread)}
+            for (name, labels), (prior, _) in zip(schema.groups.items(), priors.groups, strict=True)
+        },
+        "salt": schema.salt,
+        "estimate": {"kind": fit._estimate.kind, **fit._estimate.details},
+        "separation": separation and {"kind": separation.kind, "rows": separation.rows},
+        "sampler": draws and {"name": draws.chains.sampler, "pareto_k": draws.chains.pareto_k},
+        "intervals": [
+            {"level": level, "kinds": found.kinds} for level, found in fit._intervals.items()
+        ],
+        "from_rows": {name: value for name, value in fit._from_rows.items() if name != "aliased"},
+    }
+
+
+def _results(fit: Fit) -> Variables:
+    """What a reader without this package needs, in the user's units."""
+    covariance = fit.covariance.reindex(index=fit.coef.index, columns=fit.coef.index)
+    found = fit._intervals.values()
+    return {
+        "coef": (("term",), fit.coef.to_numpy()),
+        "se": (("term",), fit.se.to_numpy()),
+        "covariance": (("term", "other_term"), covariance.to_numpy()),
+        "lower": (("level", "term"), np.array([each.lower for each in found])),
+        "upper": (("level", "term"), np.array([each.upper for each in found])),
+    }
+
+
+def _scaled(fit: Fit, draws: Draws | None) -> Variables:
+    """The same on centred and scaled columns, where no digits cancel in a prediction."""
+    estimate, priors = fit._estimate, fit.schema.joint_prior
+    found: Variables = {name: (("column",), getattr(fit.schema.scaling, name)) for name in SCALING}
+    found |= {f"prior_{name}": (("standard",), getattr(priors, name)) for name in PRIOR}
+    found["prior_matrix"] = ("standard", "column"), priors.matrix
+    found["aliased"] = ("column", "aliased_direction"), fit._aliased
+    if draws:
+        coef, _, log_spreads = estimate.basis.shape.split(draws.chains.points)
+        found["draws"] = (*DRAW, "coefficient"), coef.reshape(*coef.shape[:2], -1)
+        found["log_spread"] = (*DRAW, "spread"), log_spreads
+    else:
+        found["estimate"] = ("coefficient",), estimate.centre
+        found["covariance"] = ("coefficient", "other_coefficient"), estimate.spread
+    if estimate.infinite and (cone := estimate.infinite.cone):
+        found["limit"] = ("coefficient",), estimate.infinite.limits
+        found["cone_basis"] = ("coefficient", "direction"), cone.basis
+        found["cone_faces"] = ("face", "direction"), cone.faces
+        found["cone_inside"] = ("direction",), cone.inside
+    return {name: each for name, each in found.items() if each[1].size}
+
+
+def _rows(data: Dataset) -> Variables:
+    problem = data.problem
+    found: Variables = {
+        "scaled_design": (("column", "row"), problem.design.T),
+        "counts": (("class", "row"), problem.counts),
+        "offset": (("row",), problem.offset[0]),
+    }
+    if data.positions is not None:
+        found["position"] = ("row",), data.positions
+    for k, grouping in enumerate(problem.groups):
+        found[f"group_{k}"] = ("row",), grouping.index
+    for k, name in enumerate(data.schema.variables if data.stored_columns is not None else ()):
+        column = data.columns[name]
+        found[f"variable_{k}"] = ("row",), column.codes if isinstance(column, Labels) else column
+    return found
+
+
 def save(fit: Fit, path: PathLike, include_data: bool = False) -> None:
     """Write a fit to a netCDF file, whole or not at all.
 
-    The training rows are left out unless `include_data` is true.
+    The training rows, and the labels of any groups, are left out unless `include_data` is true.
     """
     import xarray as xr
 
     if not isinstance(fit, Fit):
         raise InputError("Only a Fit can be saved; get one with model.fit(method).")
-    if include_data:
-        fit.require_data("Saving the data")
-    elif _exposes_rows(fit):
+    rows = _rows(fit.require_data("Saving the data")) if include_data else None
+    if not include_data and _exposes_rows(fit):
         raise InputError(
             "This infinite MLE is defined by the training rows at the boundary, so saving it "
-            "would save them; give include_data=True (--save-data), or save another method."
+            f"would save them; give {option('include_data', True)}, or save another method."
         )
-    fit.intervals()  # a profile needs the rows, so it is worked out now
-    arrays: dict[str, Array] = {}
-    description = _pack(fit, arrays, NEVER_SAVED if include_data else NEVER_SAVED | {"Fit.data"})
-    arrays["description"] = np.frombuffer(json.dumps(description).encode(), dtype=np.uint8)
+    fit._work_out_what_needs_rows()
+    schema, draws = fit.schema, fit._estimate.draws
+    if draws and schema.groups and not (include_data or schema.salt):
+        schema, draws = _without_identities(schema, draws)
 
-    tree = xr.DataTree()
-    if isinstance(fit.estimate, PosteriorEstimate):
-        tree = idata.build(fit.estimate, fit.schema)
-    tree["fit"] = xr.Dataset({name: (f"{name}_length", array) for name, array in arrays.items()})
-    tree.attrs = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "written_by": f"bayes_logreg {__version__}",
-        "sha256": _checksum(arrays),
+    terms = list(map(harmless, fit.coef.index))
+    labels = {"term": terms, "other_term": terms, "level": list(fit._intervals)}
+    groups = {
+        "scaled": xr.Dataset(_scaled(fit, draws)),
+        "summary": xr.Dataset(_results(fit), labels),
     }
-    # Through memory, because HDF5 cannot recover from a disk that fills up under it. The copy
-    # releases a buffer that crashes Python's garbage collector if a traceback keeps it alive.
-    content = bytes(tree.to_netcdf(engine="h5netcdf"))
+    if draws:
+        chains = draws.chains
+        posterior = idata.parameters(draws.basis.shape, schema, chains.points)
+        stats: Variables = {name: (DRAW, values) for name, values in chains.stats.items()}
+        groups["posterior"] = idata.labelled(posterior, schema, chains.sampler)
+        groups["sample_stats"] = idata.labelled(stats, schema, chains.sampler)
+    if rows:
+        groups["data"] = xr.Dataset(rows)
+    content = container.to_bytes(_describe(fit, schema), xr.DataTree.from_dict(groups))
     with replacing(path, [fit.data.path if fit.data else None]) as scratch:
         scratch.write_bytes(content)
-
-
-def _read(path: Path) -> Fit:
-    import xarray as xr
-
-    with xr.open_dataset(path, engine="h5netcdf", decode_cf=False, phony_dims="sort") as root:
-        attributes = dict(root.attrs)
-    if attributes.get("format") != FORMAT:
-        raise InputError(f"{path} is not a saved fit; make one with --save or blr.save.")
-    if attributes["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has the newer format version {attributes['format_version']}; upgrade "
-            "bayes_logreg to open it."
-        )
-    stored = xr.load_dataset(path, engine="h5netcdf", group="fit")
-    arrays = {str(name): variable.to_numpy() for name, variable in stored.items()}
-    if _checksum(arrays) != attributes["sha256"]:
-        raise ValueError("the checksum differs")
-    fit = _unpack(json.loads(arrays["description"].tobytes()), arrays)
-    # This parses the formula afresh, so a file's formula meets the same allow-list as a user's.
-    if [column.name for column in fit.schema.encoder.columns] != fit.schema.columns:
-        raise ValueError("the formula and the terms differ")
-    return fit
-
-
-def load(path: PathLike) -> Fit:
-    """Read a fit that `save` wrote. Nothing in the file is run."""
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise InputError(f"There is no file {path}; check the name and the folder.")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return _read(file)
-    except InputError:
-        raise
-    except Exception as error:  # HDF5, xarray and JSON each fail in their own ways
-        raise InputError(f"{path} is damaged or is not a saved fit; save the fit again.") from error

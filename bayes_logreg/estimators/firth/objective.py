@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayes_logreg.core.likelihood import NegativeLogLikelihood, Odds, matrix_width
+from bayes_logreg.core.likelihood import NegativeLogLikelihood, matrix_width
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.numerics.blocks import Array, sum_blocks
 from bayes_logreg.numerics.optimise import inverse_root, inverse_roots, log_determinant
@@ -21,19 +21,19 @@ def variances(problem: Problem, root: Array, rows: slice = slice(None)) -> Array
 
 
 def inflation(information: Array, root: Array) -> Array:
-    """The largest factor by which a column's likeness to the others inflates its variance."""
+    """The largest factor by which collinearity inflates a coefficient's variance."""
     return (np.vecdot(root, root) * information.diagonal(axis1=-2, axis2=-1)).max(axis=-1)
 
 
 def leverages(problem: Problem, point: Array, root: Array) -> Array:
     """Each row's h. They sum to the number of terms."""
-    return Odds(problem.linear_predictor(point)).weights(problem.trials) * variances(problem, root)
+    return problem.fitted(point).weights(problem.trials) * variances(problem, root)
 
 
 def with_pseudo_counts(problem: Problem, point: Array, root: Array) -> NegativeLogLikelihood:
     """The NLL with h/2 successes and failures added to each row.
 
-    It has the objective's gradient at the point, and is a cheap likeness of it nearby.
+    It has the objective's gradient at the point, and is a cheap surrogate for it nearby.
     """
     counts = problem.counts + leverages(problem, point, root) / 2
     return NegativeLogLikelihood(replace(problem, counts=counts))
@@ -70,12 +70,11 @@ class FirthObjective:
         problem = self.problem
 
         def on(rows: slice) -> Array:
-            odds = Odds(problem.linear_predictor(points, rows))
+            fitted = problem.fitted(points, rows)
             counts, trials = problem.counts[:, rows], problem.trials[rows]
-            leverage = odds.weights(trials) * variances(problem, roots, rows)
-            p = odds.probabilities()[..., 1, :]
-            adjusted = odds.residuals(counts, trials)[..., 0, :] - leverage * (0.5 - p)
-            loss = odds.loss(counts, trials)[..., None]
+            leverage = fitted.weights(trials) * variances(problem, roots, rows)
+            adjusted = fitted.residuals(counts, trials)[..., 0, :] - leverage * fitted.skew() / 2
+            loss = fitted.loss(counts, trials)[..., None]
             return np.concatenate([loss, adjusted @ problem.design[rows]], axis=-1)
 
         both = sum_blocks(on, problem.rows, matrix_width(problem, points))

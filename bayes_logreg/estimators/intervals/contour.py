@@ -30,18 +30,18 @@ def _walk(
     at: Optimum,
     functional: Array,
     height: float,
-    bend: Array,
+    departure: Array,
     precision: float = PRECISION,
 ) -> Array | None:
     """Step to the upper limit's point using the curvature at the optimum; None if that is too poor.
 
-    This is the iteration of Venzon and Moolgavkar (1988), started `bend` away from the Wald
-    limit. Errors in the other coefficients reach the limit only squared, so it takes few steps.
+    This is the iteration of Venzon and Moolgavkar (1988), started at this `departure` from the
+    Wald limit. Errors in the other coefficients reach the limit only squared, so steps are few.
     """
     heading = functional @ at.root
     heading /= np.linalg.norm(heading)
     rise = height - at.value
-    z = heading * np.sqrt(2 * rise) + bend
+    z = heading * np.sqrt(2 * rise) + departure
     previous = np.inf
     for _ in range(15):
         value, gradient = objective(at.point + at.root @ z)
@@ -125,27 +125,29 @@ def both_ends(
     at: Optimum,
     functional: Array,
     height: float,
-    likeness: tuple[Objective, Optimum] | None,
+    surrogate: tuple[Objective, Optimum] | None,
     fewer_rows: Objective | None,
     precision: float,
 ) -> Iterator[Array | None]:
     """The points at the lower and the upper limit, in the optimum's own valley.
 
-    `likeness` is a cheaper objective of much the same shape, with its optimum. Each limit is
+    `surrogate` is a cheaper objective of much the same shape, with its optimum. Each limit is
     found on it first.
     """
     se, rise = float(np.linalg.norm(functional @ at.root)), height - at.value
-    bend = np.zeros(len(functional))
+    departure = np.zeros(len(functional))
     for outward in (-functional, functional):
         wald = outward @ at.root / se * np.sqrt(2 * rise)
-        rehearsal = _walk(*likeness, outward, likeness[1].value + rise, bend) if likeness else None
+        rehearsal = (
+            _walk(*surrogate, outward, surrogate[1].value + rise, departure) if surrogate else None
+        )
         if rehearsal is not None:
-            bend = (rehearsal - at.point) @ at.curvature @ at.root - wald
-        end = _walk(objective, at, outward, height, bend, precision)
+            departure = (rehearsal - at.point) @ at.curvature @ at.root - wald
+        end = _walk(objective, at, outward, height, departure, precision)
         if end is None:
             end = search(objective, at.point, outward, se, height, fewer_rows)
         else:  # to second order, both limits depart from their Wald limits in the same way
-            bend = (end - at.point) @ at.curvature @ at.root - wald
+            departure = (end - at.point) @ at.curvature @ at.root - wald
         yield end
 
 

@@ -2,13 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayes_logreg.core.separation import Separation
-from bayes_logreg.design.schema import Schema, TermPriorUsed
-from bayes_logreg.display import Block, Grid, number, percent, span
+from bayes_logreg.design.schema import Schema
+from bayes_logreg.display import Block, Grid, number, span
 from bayes_logreg.errors import listing, plural
-from bayes_logreg.estimators.estimate import PosteriorEstimate
 
 SAMPLER_NAMES = {"nuts": "NUTS", "independence": "independence Metropolis"}
 
@@ -34,6 +32,18 @@ def data_sentences(schema: Schema) -> list[Block]:
         )
         event = f"Event: {what} ({rows.class_totals[1]:,.0f} of {total:,.0f})"
     groups = [f"Groups in {name}: {len(levels):,}." for name, levels in schema.groups.items()]
+    encoder = schema.encoder
+    if compared := [
+        f"{encoder.references[label]} for {label}"
+        for label in dict.fromkeys(
+            label
+            for c, slope in zip(encoder.columns, schema.slopes, strict=False)
+            if slope
+            for label, _ in c.parts
+        )
+        if label in encoder.references
+    ]:
+        groups.append(f"Reference level{'s' * (len(compared) > 1)}: {listing(compared, 20)}.")
     return [" ".join([f"{used}. {event}.", *groups, *rows.notes])]
 
 
@@ -63,31 +73,6 @@ def separation_sentence(separation: Separation, schema: Schema) -> str:
     return f"{cause}, so the MLE does not exist: {'; '.join(fates)}.{rest}"
 
 
-def prior_name(prior: TermPriorUsed) -> str:
-    """'Normal(0, 0.25)'."""
-    if prior.scale is None:
-        return prior.kind
-    if prior.kind == "LearnedScale":
-        return f"Normal(0, {prior.scale:.3g} x scale)"
-    df = "" if prior.df is None else f"{prior.df:g}, "
-    return f"{prior.kind}({df}{prior.location:.3g}, {prior.scale:.3g})"
-
-
-def _prior_range(prior: TermPriorUsed, level: float) -> list[float] | None:
-    if prior.scale is None or prior.location is None or prior.kind == "LearnedScale":
-        return None
-    tail = (1 - level) / 2
-    z = special.ndtri(tail) if prior.df is None else special.stdtrit(prior.df, tail)
-    return [prior.location + prior.scale * z, prior.location - prior.scale * z]
-
-
-def prior_odds_ratios(prior: TermPriorUsed, level: float) -> list[float] | None:
-    """The central range of odds ratios that a prior allows."""
-    limits = _prior_range(prior, level)
-    with np.errstate(over="ignore"):
-        return limits and np.exp(limits).tolist()
-
-
 def _ratio_digits(*ratios: float) -> int:
     """Enough digits to show how far from 1 the farthest is."""
     distance = max(abs(ratio - 1) for ratio in ratios)
@@ -111,51 +96,6 @@ def ratio_span(lower: float, upper: float) -> str:
         return " to ".join("not found" if np.isnan(end) else ratio(end) for end in (lower, upper))
     low, high = np.exp([lower, upper])
     return span(low, high, _ratio_digits(low, high))
-
-
-def prior_blocks(schema: Schema, level: float) -> list[Block]:
-    """The priors really used."""
-    rows = []
-    for prior in schema.priors:
-        limits = _prior_range(prior, level)
-        rows.append([prior.term, prior_name(prior), ratio_span(*limits) if limits else "-"])
-    notes = []
-    if schema.scaling.intercept:
-        notes.append(
-            "The intercept's prior is on the log odds at the columns' means, so its range "
-            "is of odds."
-        )
-    if len(schema.outcome.classes) > 2:
-        notes.append("Each prior holds for the difference between any two classes.")
-    header = ["term", "prior", f"{percent(level)} odds-ratio range per unit"]
-    return [Grid(header, rows, labels=2), *([" ".join(notes)] if notes else [])]
-
-
-def sampling_verdict(estimate: PosteriorEstimate) -> str:
-    """One line on whether the draws can be trusted."""
-    run, found = estimate.chains, estimate.diagnostics
-    chains, draws, _ = run.points.shape
-    how = f"{SAMPLER_NAMES[run.sampler]}, {plural(chains, 'chain')} x {draws:,} draws"
-    if estimate.attempts:
-        how += f", after {plural(len(estimate.attempts), 'poorer run')}"
-    if estimate.complaints:
-        remedy = (
-            "use the nuts sampler" if run.sampler != "nuts" else "try tighter priors or more draws"
-        )
-        return (
-            f"Sampling is POOR ({how}): {listing(estimate.complaints)}. Do not rely on the "
-            f"posterior; {remedy}."
-        )
-    ess = min(found["ess_bulk"].min(), found["ess_tail"].min())
-    own = (
-        "no divergences"
-        if run.sampler == "nuts"
-        else f"{run.stats['accepted'].mean():.0%} accepted"
-    )
-    return (
-        f"Sampling is sound ({how}): R-hat at most {found['r_hat'].max():.3f}, ESS at "
-        f"least {ess:,.0f}, {own}."
-    )
 
 
 def arviz_grid(summary: pd.DataFrame, robust: bool, labels: list[str] | None = None) -> Grid:

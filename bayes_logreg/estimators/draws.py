@@ -1,0 +1,150 @@
+"""Draws from a posterior: every quantity is worked out at each of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import count, islice
+
+import numpy as np
+from scipy import special
+
+from bayes_logreg.core.observations import Observations
+from bayes_logreg.core.problem import Problem, Rows
+from bayes_logreg.estimators.estimate import Estimate, Intervals, Quantities, Scale
+from bayes_logreg.numerics.blocks import Array, slices
+from bayes_logreg.numerics.quantiles import equal_tailed
+from bayes_logreg.sampling.chains import Chains, diagnose, poor_mixing
+from bayes_logreg.sampling.importance import smoothed_weights
+
+MAD_TO_SD = 1.482602218505602
+
+
+def centre_and_spread(draws: Array, robust: bool) -> tuple[Array, Array]:
+    """Mean and SD along the first axis; if `robust`, the median and the scaled MAD."""
+    if not robust:
+        return draws.mean(axis=0), draws.std(axis=0, ddof=1)
+    median = np.median(draws, axis=0)
+    return median, MAD_TO_SD * np.median(np.abs(draws - median), axis=0)
+
+
+def normal_scores(draws: int, grouping: int) -> Array:
+    """Evenly spaced Normal scores, in an order unrelated to the chains' or another grouping's.
+
+    The order is that of the multiples of a square root, modulo 1. Square roots of numbers with
+    no square factor have no rational relation to each other.
+    """
+    square_free = (n for n in count(2) if all(n % k**2 for k in range(2, n)))
+    ranks = np.argsort(np.arange(draws) * np.sqrt(next(islice(square_free, grouping, None))) % 1)
+    return special.ndtri((np.argsort(ranks) + 0.5) / draws)
+
+
+@dataclass(frozen=True, eq=False)
+class Draws(Estimate):
+    """Summarised by means, or by medians if the posterior is so heavy-tailed as to have none."""
+
+    chains: Chains
+    seed: int
+    heavy_tailed: bool = False
+    attempts: Sequence[str] = ()  # why earlier runs were set aside
+    kind = "draws"
+    detail_names = ("seed", "heavy_tailed", "attempts")
+
+    @property
+    def draws(self) -> "Draws":
+        return self
+
+    @property
+    def points(self) -> Array:
+        """(draws, parameters), the chains one after another."""
+        return self.chains.points.reshape(-1, self.chains.points.shape[-1])
+
+    @cached_property
+    def reported(self) -> Array:
+        """(chains, draws, ...): the coefficients in the user's units, then the spreads."""
+        coef, _, log_spreads = self.basis.shape.split(self.chains.points)
+        user = coef.reshape(-1, coef.shape[-1]) @ self.basis.scaling.to_user.T
+        return np.concatenate([user.reshape(*coef.shape[:2], -1), np.exp(log_spreads)], axis=-1)
+
+    def values(self, functionals: Array | None = None) -> Array:
+        """(draws, functionals)."""
+        if functionals is None:
+            return self.reported.reshape(len(self.points), -1)
+        return self.points[:, : functionals.shape[1]] @ functionals.T
+
+    @cached_property
+    def diagnostics(self) -> dict[str, Array]:
+        return diagnose(self.reported)
+
+    @property
+    def complaints(self) -> list[str]:
+        return poor_mixing(self.diagnostics) + self.chains.complaints
+
+    @property
+    def centre(self) -> Array:
+        return self.points.mean(axis=0)
+
+    @property
+    def spread(self) -> Array:
+        return np.atleast_2d(np.cov(self.points[:, : self.basis.shape.coefficients], rowvar=False))
+
+    @property
+    def width(self) -> int:
+        return len(self.points) * self.basis.shape.equations
+
+    def moments(self, functionals: Array | None = None) -> tuple[Array, Array]:
+        return centre_and_spread(self.values(functionals), self.heavy_tailed)
+
+    def intervals(self, level: float, functionals: Array | None = None) -> Intervals:
+        lower, upper = equal_tailed(self.values(functionals), level)
+        return Intervals(lower, upper, ["equal-tailed"] * len(lower))
+
+    def probability_positive(self, functionals: Array) -> Array:
+        return (self.values(functionals) > 0).mean(axis=0)
+
+    def of(
+        self, quantities: Quantities, scales: Sequence[Scale], level: float
+    ) -> tuple[Array, str]:
+        """A ratio, whose scale is "log" or "ratio", may have no mean, so it gets a median."""
+        table = [
+            [*centre_and_spread(values, scale in ("log", "ratio")), *equal_tailed(values, level)]
+            for values, scale in zip(quantities(self.points).T, scales, strict=True)
+        ]
+        return np.array(table), "equal-tailed"
+
+    def held_out(self, problem: Problem, scored: Observations) -> tuple[Array, Array, Array]:
+        """PSIS-LOO (Vehtari, Gelman and Gabry, 2017)."""
+        chances, pareto_k = np.empty((len(problem.counts), len(scored))), np.empty(len(scored))
+        means = np.empty((len(scored), self.points.shape[1]))
+        for block in slices(len(scored), 64):  # so that no rows x draws matrix is built
+            part = scored[block]
+            log_chances = problem.fitted(self.points, part.row).log_probabilities()
+            own = log_chances[:, part.seen, np.arange(len(part))] * np.minimum(1, part.count)
+            weights, pareto_k[block] = smoothed_weights(-own.T)
+            chances[:, block] = np.einsum("is,ski->ki", weights, np.exp(log_chances))
+            means[block] = weights @ self.points
+        return chances, means, pareto_k
+
+    def log_odds(self, points: Array, rows: Rows) -> Array:
+        """A new group gets an intercept drawn from the groups' spread."""
+        coef, effects, log_spreads = self.basis.shape.split(points)
+        # In memory the points run fastest: they are many, and a block of rows is short.
+        eta = np.moveaxis(rows.design @ coef.transpose(1, 2, 0), 0, 1)
+        eta += rows.offset[:, None, None]
+        for k, (effect, index) in enumerate(zip(effects, rows.groups, strict=True)):
+            eta[:, 0] += (effect[:, index] * (index >= 0)).T
+            if (index < 0).any():
+                eta[index < 0, 0] += np.exp(log_spreads[:, k]) * normal_scores(len(points), k)
+        return eta.T
+
+    def chances(self, rows: Rows) -> Array:
+        """(draws, classes, rows)."""
+        return self.basis.family.probabilities(self.log_odds(self.points, rows))
+
+    def thinned(self, wanted: int) -> "Draws":
+        """With about so many draws in all."""
+        kept = self.chains.points[:, :: max(len(self.points) // wanted, 1)].copy()
+        return replace(self, chains=replace(self.chains, points=kept, stats={}))
+
+    def _predict(self, rows: Rows, level: float | None) -> Array:
+        limits = None if level is None else partial(equal_tailed, level=level)
+        return self.basis.family.mean_and(limits, self.log_odds(self.points, rows).T)

@@ -1,0 +1,1 @@
+"""Profile intervals, for the MLE and Firth's method."""

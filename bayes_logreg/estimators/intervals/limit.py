@@ -1,0 +1,128 @@
+"""The limit of an infinite MLE: separated rows fit perfectly, and the others decide the rest."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayes_logreg import progress
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
+from bayes_logreg.core.problem import Problem, Rows
+from bayes_logreg.core.separation import (
+    Separation,
+    find_separation,
+    near_the_boundary,
+    overlapping_part,
+)
+from bayes_logreg.estimators.estimate import Basis, Intervals, not_converged
+from bayes_logreg.estimators.intervals.contour import search
+from bayes_logreg.estimators.intervals.profile import Maximum, Surface
+from bayes_logreg.estimators.point import critical_value
+from bayes_logreg.families.family import Limits
+from bayes_logreg.numerics.blocks import Array, single_threaded_blas
+from bayes_logreg.numerics.cone import Cone, split_space
+from bayes_logreg.numerics.optimise import Optimum, Restricted, minimise, settle, with_ridge
+
+
+def _finite_part(problem: Problem, separation: Separation) -> Surface:
+    """The NLL of the rows that are not separated, in the directions that stay finite."""
+    if separation.ruled_out is None:  # a saved fit does not keep it
+        separation = find_separation(problem)
+    assert separation.cone is not None
+    assert separation.ruled_out is not None
+    rest, axes = (
+        overlapping_part(problem, separation.ruled_out),
+        split_space(separation.cone.basis.T)[1],
+    )
+    nll, start = NegativeLogLikelihood(rest), np.zeros(axes.shape[1])
+    remaining = Restricted(nll, np.zeros(len(axes)), axes)
+    if axes.size:
+        best = settle(remaining, minimise(remaining, start))
+    else:
+        value, empty = nll(remaining.origin)[0] if rest.rows else 0.0, np.empty((0, 0))
+        best = Optimum(start, value, empty, empty, start, converged=True)
+    if not best.converged:
+        raise not_converged("maximum likelihood")
+    return Surface(rest, remaining, [best], axes)
+
+
+def _inside_interval(nll: NegativeLogLikelihood, point: Array, height: float) -> Array:
+    """A point of modest size whose NLL is below `height`, on the way to the infinite MLE."""
+    for ridge in 10.0 ** -np.arange(1, 20):
+        point = minimise(with_ridge(nll, ridge), point, precision=1e-2).point
+        if nll(point)[0] < height - 1e-6:
+            break
+    return point
+
+
+@dataclass(frozen=True, eq=False)
+class Limit(Maximum):
+    """`point` and `covariance` are those of the finite part."""
+
+    separation: Separation
+    kind = "limit"
+
+    @classmethod
+    def along(cls, problem: Problem, separation: Separation) -> "Limit":
+        surface = _finite_part(problem, separation)
+        axes, best = surface.axes, surface.optima[0]
+        return cls(
+            Basis.of(problem), axes @ best.point, axes @ best.covariance @ axes.T, separation
+        )
+
+    @property
+    def infinite(self) -> Separation:
+        return self.separation
+
+    @cached_property
+    def _cone(self) -> Cone:
+        assert self.separation.cone is not None
+        return self.separation.cone
+
+    def without_rows(self) -> Self:
+        return replace(super().without_rows(), separation=replace(self.separation, ruled_out=None))
+
+    def _make_surface(self, problem: Problem) -> Surface:
+        return _finite_part(problem, self.separation)
+
+    def loss(self, nll: NegativeLogLikelihood) -> float:
+        return (self.surface or self._make_surface(nll.problem)).optima[0].value
+
+    def _limits(self, rows: Rows) -> Limits:
+        return lambda combination: self._cone.limits(np.kron(combination, rows.design))
+
+    def moments(self, functionals: Array | None = None) -> tuple[Array, Array]:
+        """An infinite or undetermined estimate has no standard error."""
+        limits = self.separation.limits if functionals is None else self._cone.limits(functionals)
+        centre, se = super().moments(functionals)
+        return np.where(limits == 0, centre, limits), np.where(limits == 0, se, np.nan)
+
+    @single_threaded_blas
+    @np.errstate(all="ignore")
+    def intervals(self, level: float, functionals: Array | None = None) -> Intervals:
+        """An infinite estimate has a limit on one side only, and an undetermined one has none."""
+        found, centre = super().intervals(level, functionals), self.moments(functionals)[0]
+        if (problem := self.basis.problem) is None or self.surface is None:
+            return found
+        for j in np.flatnonzero(~np.isfinite(centre)).tolist():
+            found.lower[j], found.upper[j], found.kinds[j] = -np.inf, np.inf, "profile"
+        if not np.isinf(centre).any():
+            return found
+
+        # Other terms may run off to infinity too. A ridge too faint to change the limit stops them.
+        height = self.surface.optima[0].value + critical_value(level) ** 2 / 2
+        nll = NegativeLogLikelihood(problem)
+        start = _inside_interval(nll, self.point, height)
+        ridge, near = 1e-8 / (1 + start @ start), near_the_boundary(problem, start)
+        fewer_rows = with_ridge(NegativeLogLikelihood(near), ridge) if near else None
+        with progress.task("One-sided intervals", len(centre)) as report:
+            for j in np.flatnonzero(np.isinf(centre)).tolist():
+                functional = self._functionals(functionals)[j]
+                inward = -np.sign(centre[j]) * functional
+                stride = max(abs(inward @ (start - self.point)) / 2, 1e-3 * np.linalg.norm(inward))
+                end = search(with_ridge(nll, ridge), start, inward, stride, height, fewer_rows)
+                side = found.lower if centre[j] > 0 else found.upper
+                side[j] = np.nan if end is None else functional @ end
+                report(j + 1)
+        return found

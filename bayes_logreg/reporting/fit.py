@@ -1,0 +1,89 @@
+"""One fit, in words."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+from bayes_logreg.display import Block, Grid, Heading, number, percent, span
+from bayes_logreg.errors import listing, plural
+from bayes_logreg.estimators.draws import Draws
+from bayes_logreg.estimators.methods import TITLES
+from bayes_logreg.reporting import wording
+from bayes_logreg.results.fit import Fit
+
+
+def interval_label(names: Sequence[str], kinds: list[str], level: float) -> str:
+    """'95% profile', or which rows are of which kind."""
+    if len(set(kinds)) < 2:
+        return " ".join([percent(level), *kinds[:1]])
+    profiled = (name for name, kind in zip(names, kinds, strict=True) if kind == "profile")
+    return f"{percent(level)} Wald (profile for {listing(profiled, 4)})"
+
+
+def sampling_verdict(estimate: Draws) -> str:
+    """One line on whether the draws can be trusted."""
+    run, found = estimate.chains, estimate.diagnostics
+    chains, draws, _ = run.points.shape
+    how = f"{wording.SAMPLER_NAMES[run.sampler]}, {plural(chains, 'chain')} x {draws:,} draws"
+    if estimate.attempts:
+        how += f", after {plural(len(estimate.attempts), 'poorer run')}"
+    if estimate.complaints:
+        remedy = (
+            "use the nuts sampler" if run.sampler != "nuts" else "try tighter priors or more draws"
+        )
+        return (
+            f"Sampling is POOR ({how}): {listing(estimate.complaints)}. Do not rely on the "
+            f"posterior; {remedy}."
+        )
+    ess = min(found["ess_bulk"].min(), found["ess_tail"].min())
+    own = (
+        "no divergences"
+        if run.sampler == "nuts"
+        else f"{run.stats['accepted'].mean():.0%} accepted"
+    )
+    return (
+        f"Sampling is sound ({how}): R-hat at most {found['r_hat'].max():.3f}, ESS at "
+        f"least {ess:,.0f}, {own}."
+    )
+
+
+def notes(fit: Fit) -> tuple[str, ...]:
+    """Anything unusual about the estimate."""
+    said, details = [], fit._estimate.details
+    if details.get("heavy_tailed"):
+        said.append(
+            "The posterior is summarised by its median and scaled MAD, because with so "
+            "heavy-tailed a prior its mean or SD may not exist on these data."
+        )
+    if (maxima := details.get("optima", 1)) > 1:
+        row = fit._deciding_row
+        said.append(
+            f"Firth's objective has {maxima} maxima or more here; the highest found is reported."
+            + f" Row {row} alone decides between them, so check that row." * (row is not None)
+        )
+    if scale := details.get("learned_scale"):
+        said.append(f"MAP holds the learned scale at its most probable value, {scale:.3g}.")
+    if loose := list(compress(fit.schema.terms, fit._from_prior & fit.schema.slopes)):
+        said.append(f"The rows cannot determine {listing(loose)}; the prior does.")
+    return tuple(said)
+
+
+def blocks(fit: Fit) -> list[Block]:
+    """The fit as headings, sentences and tables."""
+    rows = [
+        [
+            str(term),
+            number(row.estimate, absent="undetermined"),
+            number(row.se),
+            span(row.lower, row.upper, 4),
+        ]
+        for term, row in fit.summary().iterrows()
+    ]
+    draws, separation = fit._estimate.draws, fit._estimate.infinite
+    return [
+        Heading(f"{TITLES[fit.method]}: {fit.schema.encoder.text}"),
+        *wording.data_sentences(fit.schema),
+        Grid(["term", "estimate", "se", fit.interval_label()], rows),
+        *([sampling_verdict(draws)] if draws else []),
+        *([wording.separation_sentence(separation, fit.schema)] if separation else []),
+        *fit.notes,
+    ]

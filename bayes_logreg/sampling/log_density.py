@@ -1,0 +1,88 @@
+"""The PyMC model with free shapes, compiled as a function of whitened coordinates.
+
+It has the priors and the likelihood of `pymc_model.py`, but its data are arguments, so that one
+compilation serves every problem of a structure.
+"""
+
+from typing import Any
+
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.graph.replace import graph_replace
+
+from bayes_logreg.sampling.fields import layout
+from bayes_logreg.sampling.structure import Numbers, Structure
+from bayes_logreg.sampling.whitening import Whitening, unwhiten
+
+# The user's own settings must not reach the graph. With fastmath or PyTensor's cache of compiled
+# pieces, a seed's draws would depend on what had been compiled before.
+SETTINGS = {"floatX": "float64", "numba__fastmath": False, "numba__cache": False}
+
+
+def _model(structure: Structure, data: Numbers) -> pm.Model:
+    with pm.Model(check_bounds=False, model=None) as model:
+        spreads = [
+            kind.pymc_variable(f"spread_{k}", data.parameters[len(structure.blocks) + k])
+            for k, kind in enumerate(structure.spreads)
+        ]
+        blocks = []
+        for k, block in enumerate(structure.blocks):
+            parts, size = data.shapes[k, 0], data.shapes[k, 1]
+            shape = (parts, size) if block.joint else (parts * size,)
+            mu = pt.zeros(shape) if block.joint else 0.0
+            z = block.prior.pymc_variable(
+                f"z_{k}", mu, 1.0, data.parameters[k], shape=shape
+            ).ravel()
+            blocks.append(z if block.spread is None else z * spreads[block.spread])
+
+        count = len(blocks) - structure.groupings
+        z = pt.concatenate(blocks[:count]) if count > 1 else blocks[0]
+        if structure.several_equations:
+            by_equation = data.mixing @ z.reshape((data.design.shape[0], -1)).T
+            eta = pt.dot(by_equation, data.design) + data.offset
+        else:
+            eta = pt.dot(z, data.design) + data.offset[0]
+        for k, effects in enumerate(blocks[count:]):
+            eta = eta + effects[data.group_index[k]]
+        pm.Potential("outcome", structure.family.pymc_log_likelihood(eta, data.counts, data.trials))
+    return model
+
+
+def _values(structure: Structure, data: Numbers, point: Any) -> tuple[list[Any], Any]:
+    """The model's free variables, in order of creation, and the log Jacobian of getting them."""
+    count = len(structure.spreads)
+    log_spreads = [point[k - count] for k in range(count)]
+    values, log_jacobian, start = list(log_spreads), 0.0, 0
+    for k, block in enumerate(structure.blocks):
+        length = data.shapes[k, 0] * data.shapes[k, 1]
+        value = point[start : start + length] if count or len(structure.blocks) > 1 else point
+        start += length
+        if block.spread is not None:
+            value = value * pt.exp(-log_spreads[block.spread])
+            log_jacobian -= length * log_spreads[block.spread]
+        values.append(value.reshape((data.shapes[k, 0], -1)) if block.joint else value)
+    return values, log_jacobian
+
+
+def _symbols(record: Any) -> Any:
+    return record(*(pt.tensor(dtype=d, shape=(None,) * n) for d, n in layout(record).values()))
+
+
+@pytensor.config.change_flags(**SETTINGS)
+def compile_log_density(structure: Structure) -> Any:
+    """A numba function (z, *numbers, *whitening) -> (log density, gradient), for any shapes."""
+    z, numbers, whitening = pt.dvector(), _symbols(Numbers), _symbols(Whitening)
+    model = _model(structure, numbers)
+    point, whitened = unwhiten(z, whitening, structure.groupings, len(structure.spreads), pt)
+    values, scaled = _values(structure, numbers, point)
+    density = graph_replace(model.logp(), dict(zip(model.value_vars, values, strict=True)))
+    density = rewrite_pregrad(density + whitened + scaled)
+    function = pytensor.function(
+        [z, *numbers, *whitening],
+        [density, pt.grad(density, z)],
+        mode="NUMBA",
+        on_unused_input="ignore",
+    )
+    return function.vm.jit_fn
