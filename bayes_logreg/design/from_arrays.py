@@ -76,7 +76,7 @@ def _clean_numbers(
     )
 
 
-def from_arrays(x: Any, y: Any, options: Options) -> Dataset:
+def from_arrays(x: Any, y: Any, options: Options, intercept: bool = True) -> Dataset:
     """Columns keep a data frame's names, and are otherwise x0, x1 and so on."""
     if isinstance(x, pd.Series) or (isinstance(x, np.ndarray) and x.dtype.names):
         x = pd.DataFrame(x)
@@ -108,7 +108,8 @@ def from_arrays(x: Any, y: Any, options: Options) -> Dataset:
         isinstance(k, np.dtype) and k.kind in "iuf" for k in frame.dtypes
     )
     if (
-        distinct
+        intercept
+        and distinct
         and numeric
         and ordered is None
         and (found := _clean_numbers(np.asarray(matrix), outcome, names, name, options))
@@ -119,4 +120,5 @@ def from_arrays(x: Any, y: Any, options: Options) -> Dataset:
         .set_axis(names, axis="columns")
         .assign(**{name: outcome if ordered is None else ordered})
     )
-    return from_table(f"{name} ~ ." if names else f"{name} ~ 1", table, options)
+    terms = ("." if intercept else "0 + .") if names else "1"
+    return from_table(f"{name} ~ {terms}", table, options)

@@ -234,7 +234,7 @@ def _refuse_identifiers(encoder: Encoder, columns: Mapping[str, Column], counted
                 )
 
 
-def _aliases(encoder: Encoder) -> list[list[str]]:
+def column_aliases(encoder: Encoder) -> list[list[str]]:
     """The names by which a prior can reach each column: its own, its term's, its variable's."""
     variables = {factor.label: factor.variables for factor in encoder.formula.factors}
     aliases = []
@@ -341,7 +341,7 @@ def from_table(text: str, source: object, options: Options) -> Dataset:
     columns = {name: columns[name] for name in needed}
     problem, schema = assemble(
         encoder=encoder,
-        aliases=_aliases(encoder),
+        aliases=column_aliases(encoder),
         design=design,
         scaling=scaling,
         outcome=outcome,
