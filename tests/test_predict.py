@@ -7,6 +7,7 @@ from conftest import public, rare_exposure, simulated
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
+from scipy.stats import binom
 
 import bayes_logreg as blr
 from bayes_logreg.estimators.draws import normal_scores
@@ -134,7 +135,8 @@ def test_risk_difference_equals_statsmodels():
         .loc["d"]
     )
     row = blr.Model("y ~ d + x + z", DATA).fit("mle").risk_contrast("d").loc["risk difference"]
-    assert row.tolist() == pytest.approx(margins.iloc[[0, 1, 4, 5]].tolist(), rel=1e-5)
+    assert row[:2].tolist() == pytest.approx(margins.iloc[:2].tolist(), rel=1e-5)
+    assert row[2:].tolist() == pytest.approx(margins.iloc[4:].tolist(), abs=0.1 * row.se)
 
 
 @pytest.mark.parametrize(("name", "values"), [("g", ["a", "c"]), ("z", [2, 7])])
@@ -145,13 +147,17 @@ def test_risks_go_through_interactions_and_transforms(name, values):
     assert table.estimate.tolist() == pytest.approx([before, after, after - before, after / before])
 
 
-def test_a_risk_ratio_has_the_textbook_interval():
-    table = pd.DataFrame({"e": [0, 1], "y": [12, 30], "n": [80, 90]})
-    row = blr.Model("y ~ e", table, trials="n").fit("mle").risk_contrast("e").loc["risk ratio"]
-    margin = 1.959964 * np.sqrt(1 / 12 - 1 / 80 + 1 / 30 - 1 / 90)
-    assert [row.lower, row.upper] == pytest.approx(
-        30 / 90 / (12 / 80) * np.exp([-margin, margin]), rel=1e-5
-    )
+@pytest.mark.parametrize("events", [(12, 30), (1, 9), (70, 2)])
+@pytest.mark.parametrize(("effect", "other"), [("ratio", np.multiply), ("difference", np.add)])
+def test_a_risk_ratio_or_difference_has_its_profile_interval(events, effect, other):
+    table = pd.DataFrame({"e": [0, 1], "y": events, "n": [80, 90]})
+    fit = blr.Model("y ~ e", table, trials="n").fit("mle")
+    risk = np.linspace(1e-6, 1, 400_001)
+    for limit in fit.risk_contrast("e").loc[f"risk {effect}", ["lower", "upper"]]:
+        profile = binom.logpmf(events[0], 80, risk) + binom.logpmf(
+            events[1], 90, other(risk, limit)
+        )
+        assert fit.log_likelihood - np.nanmax(profile) == pytest.approx(1.920729, abs=2e-3)
 
 
 def test_posterior_risks_on_many_rows_agree_with_the_delta_method():

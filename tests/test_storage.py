@@ -38,7 +38,11 @@ def test_a_loaded_fit_is_identical(formula, method, keywords, include_data, tmp_
     assert loaded.log_likelihood == fit.log_likelihood
     if method != "mle":
         effect = loaded.risk_contrast("x", 0, 1, data=None if include_data else DATA)
-        pd.testing.assert_frame_equal(effect, fit.risk_contrast("x", 0, 1))
+        same = slice(None if include_data or method != "firth" else "se")  # a profile needs rows
+        expected = fit.risk_contrast("x", 0, 1).loc[:, same]
+        pd.testing.assert_frame_equal(effect.loc[:, same], expected, check_names=False)
+    if method in ("mle", "firth"):
+        pd.testing.assert_frame_equal(loaded.tests(), fit.tests())
 
 
 def test_a_new_process_predicts_the_same_without_pymc(students, tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_logreg.families.family import Family, Fitted
 from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.cone import split_space, unit_rows
 from bayes_logreg.numerics.scaling import Scaling
 from bayes_logreg.priors.joint import Priors
 
@@ -100,6 +101,17 @@ class Problem:
             offset=self.offset[:, rows],
             groups=tuple(replace(g, index=g.index[rows]) for g in self.groups),
         )
+
+    def holding_at_zero(self, functionals: Array) -> "Problem":
+        """The likelihood of a smaller model. The same functionals are zero in every equation."""
+        by_term = functionals.reshape(-1, self.shape.terms)
+        involved = by_term.any(axis=0)
+        mixed = self.design[:, involved] @ split_space(unit_rows(by_term[:, involved]))[1]
+        design = np.asfortranarray(np.hstack([self.design[:, ~involved], mixed]))
+        zeros, ones = np.zeros(design.shape[1]), np.ones(design.shape[1])
+        extremes = design.min(axis=0), design.max(axis=0)
+        scaling = Scaling(self.scaling.intercept, zeros, ones, design.mean(axis=0), *extremes, ones)
+        return replace(self, design=design, scaling=scaling, names=("",) * len(ones))
 
     def with_counts(self, row: int, counts: Array) -> "Problem":
         """The problem with one row's counts changed; a row left with none is dropped."""

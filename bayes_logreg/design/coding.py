@@ -16,7 +16,7 @@ from itertools import product
 import numpy as np
 from scipy import linalg
 
-from bayes_logreg.design.products import find_products
+from bayes_logreg.design.products import Product, find_products
 from bayes_logreg.formula.encoder import Encoder
 from bayes_logreg.formula.expressions import Evaluator, Expression, Factor
 from bayes_logreg.numerics.blocks import Array
@@ -152,6 +152,10 @@ class Coding:
         name, *others = self._factors[label].variables
         return label if others or isinstance(self.columns[name], Labels) else name
 
+    def sources(self, variable: str) -> tuple[str, ...]:
+        """The table's columns that a variable is made from."""
+        return (variable,) if variable in self._names else self._factors[variable].variables
+
     def _values(self, atom: Atom) -> Array:
         value = self._evaluate(atom[0])
         return np.asarray(value[str(atom[1])] if isinstance(value, dict) else value)
@@ -179,15 +183,21 @@ class Coding:
         coded = _code_numbers(variable, values, self._straight(variable, label), self.trials)
         return dict(zip(functions, coded, strict=True))
 
-    def _sums(self) -> list[Sum]:
-        """Each design column, with any square or product that was computed beforehand undone."""
+    @cached_property
+    def products(self) -> dict[int, Product]:
+        """The design columns that are a square or product of other variables."""
         atoms = [column.parts for column in self.encoder.columns]
         numeric = np.array([len(parts) == 1 and parts[0][1] is None for parts in atoms])
-        made = {
-            atoms[j][0]: found
+        return {
+            j: found
             for j, found in find_products(self.design, self.scaling, numeric).items()
             if len({self._variable(a[0]) for k in (j, *found[:2]) for a in atoms[k]}) > 1
         }
+
+    def _sums(self) -> list[Sum]:
+        """Each design column, with any square or product that was computed beforehand undone."""
+        atoms = [column.parts for column in self.encoder.columns]
+        made = {atoms[j][0]: found for j, found in self.products.items()}
 
         def expanded(parts: Function, within: Function = ()) -> Sum:
             total: Sum = {(): 1.0}

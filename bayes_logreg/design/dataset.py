@@ -109,8 +109,9 @@ def assemble(
     trials = counts.sum(axis=0)
     if columns is None:
         columns = _DesignColumns(names, design, scaling)
+    coding = Coding(encoder, columns, design, scaling, trials)
     priors = joint_prior(
-        Coding(encoder, columns, design, scaling, trials),
+        coding,
         stated,
         slope_columns(encoder),
         0.0 if offset is None else offset @ trials / trials.sum(),
@@ -136,4 +137,5 @@ def assemble(
         RowsUsed(len(design), counts.sum(axis=1).tolist(), notes=notes),
         {name: list(labels.levels) for name, labels in groups.items()},
         missing=list(options.missing),
+        products={names[j]: made for j, made in coding.products.items() if names[j] in variables},
     )

@@ -18,7 +18,7 @@ class Product(NamedTuple):
 
     first: int
     second: int
-    weights: Array
+    weights: list[float]
 
 
 def _sample(design: Array, scaling: Scaling) -> Array:
@@ -86,7 +86,7 @@ def _confirmed(design: Array, scaling: Scaling, sample: Array, *columns: int) ->
     to_user = np.array(
         [[1, a, b, a * b], [0, a1, 0, a1 * b], [0, 0, b1, a * b1], [0, 0, 0, a1 * b1]]
     )
-    return Product(first, second, scale[2] * to_user @ weights + [centre[2], 0, 0, 0])
+    return Product(first, second, (scale[2] * to_user @ weights + [centre[2], 0, 0, 0]).tolist())
 
 
 def find_products(design: Array, scaling: Scaling, numeric: Array) -> dict[int, Product]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayes_logreg.core.problem import Rows
 from bayes_logreg.design.outcome import Outcome
+from bayes_logreg.design.products import Product
 from bayes_logreg.design.variables import RowsUsed, Variable
 from bayes_logreg.errors import InputError
 from bayes_logreg.formula.encoder import Encoder, Locator, unseen_level
@@ -70,11 +71,18 @@ class Schema:
     offset: str | None = None
     missing: list[str] = field(default_factory=list)
     salt: str = ""  # given if the groups' labels have been replaced by digests
+    products: dict[str, Product] = field(default_factory=dict)  # columns computed beforehand
 
     @cached_property
     def terms(self) -> list[str]:
         """The name of each coefficient."""
         return self.outcome.term_names(self.columns)
+
+    @cached_property
+    def predictors(self) -> list[str]:
+        """The user's variables: the columns in the terms, less any that are products of others."""
+        names = (name for factor in self.encoder.formula.factors for name in factor.variables)
+        return [name for name in dict.fromkeys(names) if name not in self.products]
 
     @property
     def spreads(self) -> list[str]:

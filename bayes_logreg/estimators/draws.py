@@ -98,15 +98,18 @@ class Draws(Estimate):
         lower, upper = equal_tailed(self.values(functionals), level)
         return Intervals(lower, upper, ["equal-tailed"] * len(lower))
 
-    def probability_positive(self, functionals: Array) -> Array:
-        return (self.values(functionals) > 0).mean(axis=0)
+    def probability_positive(self, functionals: Array, shifts: Array | float = 0.0) -> Array:
+        return (self.values(functionals) + shifts > 0).mean(axis=0)
 
     def of(
         self, quantities: Quantities, scales: Sequence[Scale], level: float
     ) -> tuple[Array, str]:
-        """A ratio, whose scale is "log" or "ratio", may have no mean, so it gets a median."""
+        """A ratio or quotient may have no mean, so it gets a median."""
         table = [
-            [*centre_and_spread(values, scale in ("log", "ratio")), *equal_tailed(values, level)]
+            [
+                *centre_and_spread(values, scale in ("ratio", "quotient")),
+                *equal_tailed(values, level),
+            ]
             for values, scale in zip(quantities(self.points).T, scales, strict=True)
         ]
         return np.array(table), "equal-tailed"

@@ -7,7 +7,7 @@ flattened coefficients. Where functionals may be left out, the reported paramete
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from bayes_logreg.estimators.draws import Draws
 
 type Quantities = Callable[[Array], Array]  # from (points, parameters) to (points, quantities)
-type Scale = Literal["plain", "ratio", "log", "logit"]  # where a quantity is nearest to Normal
+# What a quantity is: a risk, a difference or ratio of risks, or a quotient that can be anything.
+type Scale = Literal["risk", "difference", "ratio", "quotient"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,13 @@ class Intervals:
     lower: Array
     upper: Array
     kinds: list[str]
+
+
+class Hypothesis(NamedTuple):
+    """That the functionals `tested` are zero, given that `assumed` are. All are independent."""
+
+    assumed: Array
+    tested: Array
 
 
 @dataclass(frozen=True)
@@ -119,10 +127,14 @@ class Estimate(ABC):
         """The NLL at the estimate."""
         return float(nll.at_each(self.centre[None])[0])
 
-    def probability_positive(self, functionals: Array) -> Array:
+    def probability_positive(self, functionals: Array, shifts: Array | float = 0.0) -> Array:
         raise Unavailable(
             "Only a method with a prior gives an effect a probability; use the posterior."
         )
+
+    def test(self, hypotheses: Sequence[Hypothesis]) -> list[tuple[float, str]] | None:
+        """Each one's chi-square statistic and the kind of test; None if the method has no tests."""
+        return None
 
     @property
     def diagnostics(self) -> dict[str, Array]:

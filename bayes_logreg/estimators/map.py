@@ -83,8 +83,9 @@ class Mode(Point):
     detail_names = ("learned_scale",)
     normal_kind = "Laplace"
 
-    def probability_positive(self, functionals: Array) -> Array:
-        return special.ndtr(np.divide(*self.moments(functionals)))
+    def probability_positive(self, functionals: Array, shifts: Array | float = 0.0) -> Array:
+        centre, se = self.moments(functionals)
+        return special.ndtr((centre + shifts) / se)
 
 
 def fit(problem: Problem) -> Mode:

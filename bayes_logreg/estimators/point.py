@@ -1,8 +1,8 @@
-"""An optimum with its covariance: Wald intervals, and the delta method for anything curved."""
+"""An optimum with its covariance: its estimates, Wald intervals and predictions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -15,12 +15,16 @@ from bayes_logreg.families.family import Limits
 from bayes_logreg.numerics.blocks import Array
 
 STEP = 1e-4  # standard errors, for numerical derivatives
-SCALES = {"log": (np.log, np.exp), "logit": (special.logit, special.expit)}
+MOST_TURNS = 25
 
 
 def critical_value(level: float) -> float:
     """The z of a two-sided interval: 1.96 for 95%."""
     return float(-special.ndtri((1 - level) / 2))
+
+
+def _signed(quantities: Quantities, k: int, sign: int, points: Array) -> Array:
+    return sign * quantities(points)[:, [k]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,17 +74,50 @@ class Point(Estimate):
         up, down = np.split(values[1:], 2)
         return values[0], (up - down) / (2 * STEP)
 
+    def _farthest(self, functional: Array, z: float) -> tuple[Array, str]:
+        """Where a functional is highest among the points that are not rejected, and by what."""
+        along = functional @ self._root
+        return self.point + z * self._root @ along / np.linalg.norm(along), self.normal_kind
+
+    def _highest(self, quantity: Quantities, slope: Array, z: float) -> tuple[float, str]:
+        """The most that a curved quantity is among those points, given its slope at the estimate.
+
+        At that point its gradient is the functional that is highest there. So head along the
+        gradient, and turn until the two agree.
+        """
+        best, heading, turn = -np.inf, slope / np.linalg.norm(slope), 1.0
+        for _ in range(MOST_TURNS):
+            end, kind = self._farthest(np.linalg.solve(self._root.T, heading), z)
+            if np.isnan(end).any():
+                break
+            (value,), there = self._differentiated(quantity, end)
+            best, turn = max(best, value), turn if value > best else turn / 2
+            there = there[:, 0] / np.linalg.norm(there)
+            if not np.linalg.norm(there - heading) * turn > 3e-3:  # the loss is its square
+                break
+            heading = heading + turn * (there - heading)
+            heading /= np.linalg.norm(heading)
+        return best if best > -np.inf else np.nan, kind
+
     def of(
         self, quantities: Quantities, scales: Sequence[Scale], level: float
     ) -> tuple[Array, str]:
+        """A difference or ratio ranges over the points that the coefficients' intervals range
+        over, so it cannot contradict them. Other intervals are by the delta method."""
         values, slopes = self._differentiated(quantities, self.point)
-        table = []
-        for value, se, scale in zip(values, np.linalg.norm(slopes, axis=0), scales, strict=True):
-            link, inverse = SCALES.get(scale, (np.array, np.array))
-            slope = {"log": value, "logit": value * (1 - value)}.get(scale, 1)
-            margin = critical_value(level) * se / slope
-            table.append([value, se, *inverse(link(value) + np.array([-margin, margin]))])
-        return np.array(table), "delta method"
+        z, table, kind = critical_value(level), [], "delta method"
+        for k, (value, scale) in enumerate(zip(values, scales, strict=True)):
+            se = np.linalg.norm(slopes[:, k])
+            limits = value + np.array([-z, z]) * se
+            if scale == "risk":
+                limits = special.expit(special.logit(value) + (limits - value) / (value - value**2))
+            elif scale != "quotient" and se > 0:
+                for side, sign in enumerate((-1, 1)):
+                    signed = partial(_signed, quantities, k, sign)
+                    highest, kind = self._highest(signed, sign * slopes[:, k], z)
+                    limits[side] = sign * highest
+            table.append([value, se, *limits])
+        return np.array(table), kind
 
     def held_out(self, problem: Problem, scored: Observations) -> tuple[Array, Array, Array]:
         """One Newton step away from each observation (Pregibon, 1981)."""

@@ -162,6 +162,7 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
         "methods": {
             method: _method_json(fit, comparison.level) for method, fit in comparison.fits.items()
         },
+        "tests": {m: fit._tests for m, fit in comparison.fits.items() if fit._tests},
         "unavailable": comparison.unavailable,
         "overdispersion": comparison.overdispersion,
         "notes": [*conflict_sentences(comparison), *caveats(comparison)],

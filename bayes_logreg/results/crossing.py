@@ -104,12 +104,12 @@ def crossing(
             first, last = gaps(points, grid[[0, -1]]).T
             return (first / (first - last))[:, None]
 
-        ((share, se, *limits),), kind = estimate.of(shares, ["ratio"], level)
+        ((share, se, *limits),), kind = estimate.of(shares, ["quotient"], level)
         back, step = _inverse(scale, grid), 1e-4 * se
         row = [back(share), (back(share + step) - back(share - step)) / 2e-4, *map(back, limits)]
     elif np.count_nonzero(np.diff(central > 0)) == 1:
         found, kind = estimate.of(
-            lambda points: _first_crossings(grid, gaps(points, grid))[:, None], ["ratio"], level
+            lambda points: _first_crossings(grid, gaps(points, grid))[:, None], ["quotient"], level
         )
         row = np.where(np.abs(found[0]) > 1e50, found[0] * np.inf, found[0]).tolist()
     else:

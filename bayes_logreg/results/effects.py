@@ -16,10 +16,10 @@ from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.reading.columns import Column, number_label
 from bayes_logreg.results.coefficients import with_notes
 from bayes_logreg.results.prediction import unsupported
-from bayes_logreg.results.scenarios import asked_for, filled, levels_of, require_predictor
+from bayes_logreg.results.scenarios import filled, levels_of, require_predictor, scenario
 
 AVERAGED_CELLS = 50_000_000  # rows x draws
-SCALES: list[Scale] = ["logit", "logit", "plain", "log"]
+SCALES: list[Scale] = ["risk", "risk", "difference", "ratio"]
 
 
 def header(level: float, kind: str) -> pd.Index:
@@ -75,7 +75,7 @@ def risk_contrast(
         values = _default_values(schema, name, columns[name])
     count, shown = len(weights), schema.outcome.shown_classes
     both = [
-        schema.encode({**columns, name: filled(schema, name, value, count)}, count, asked_for)
+        scenario(schema, {**columns, name: filled(schema, name, value, count)}, count, name)
         for value in values
     ]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +21,9 @@ from bayes_logreg.estimators.estimate import Estimate, Intervals
 from bayes_logreg.estimators.methods import METHODS, MethodName
 from bayes_logreg.numerics.blocks import Array, single_threaded_blas
 from bayes_logreg.numerics.quantiles import equal_tailed
-from bayes_logreg.results import coefficients, effects, idata
+from bayes_logreg.reading.columns import Column
+from bayes_logreg.results import coefficients, effects, hypotheses, idata
+from bayes_logreg.results.contrasts import By, Contrasts, Population, contrasts
 from bayes_logreg.results.crossing import crossing
 from bayes_logreg.results.prediction import predict_table, unsupported
 
@@ -113,7 +115,7 @@ class Fit(Displayable):
         """So that it is remembered by a fit that is saved without them."""
         self.intervals()
         if self.data:
-            _ = self.log_likelihood, self._deciding_row
+            _ = self.log_likelihood, self._deciding_row, self._tests
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -155,6 +157,76 @@ class Fit(Displayable):
             self.summary(level), self.schema, per or {}, self._from_prior
         )
 
+    def _population(self, data: object = None) -> Population:
+        """The rows that an effect is averaged over, fetched only if they are needed."""
+
+        def rows() -> tuple[Mapping[str, Column], Array]:
+            if data is not None:
+                return read_population(data, self.schema)
+            training = self.require_data("This effect")
+            return training.columns, training.problem.trials
+
+        return rows
+
+    def _contrasts(self, variable: str, per: float | None = None, by: By = None) -> Contrasts:
+        return contrasts(self.schema, self._population(), variable, per=per, by=by)
+
+    def odds_ratio(
+        self,
+        variable: str,
+        baseline: object = None,
+        comparison: object = None,
+        *,
+        by: By = None,
+        per: float | None = None,
+        level: float = 0.95,
+        data: object = None,
+    ) -> pd.DataFrame:
+        """A variable's odds ratio with its interval, through any transform or interaction.
+
+        With no values: each level against the reference, per one unit or `per`, or for a curve
+        its upper quartile against its lower. `by` names a column, for a row in each subgroup, or
+        is {column: values}. Log odds ratios are averaged over the rows, or over those of `data`.
+        """
+        check_probability("level", level)
+        asked = contrasts(
+            self.schema, self._population(data), variable, (baseline, comparison), per, by
+        )
+        logs = asked.estimated(self._estimate, level, self._aliased)
+        label = self._words.interval_label(logs.index, list(logs["interval"]), level)
+        with np.errstate(over="ignore"):
+            table = np.exp(logs[["estimate", "lower", "upper"]]).rename_axis(columns=label)
+        return coefficients.with_notes(table, logs["from_prior"].to_numpy())
+
+    @property
+    def _tests(self) -> dict[str, dict[str, float | str]]:
+        if METHODS[self.method].has_prior:
+            return {}
+        return self._remembered(
+            "tests", "A test", partial(hypotheses.test_variables, self._estimate)
+        )
+
+    def tests(self) -> pd.DataFrame:
+        """For MLE and Firth, a likelihood-ratio test of each variable: statistic, df and p.
+
+        A method with a prior has no p. It gives the probability that each variable's odds ratios,
+        and each interaction's coefficients, are `positive` or `negative` as logarithms.
+        """
+        if not METHODS[self.method].has_prior:
+            return hypotheses.as_table(self._tests)
+        chances = {}
+        for name in self.schema.predictors:
+            asked = self._contrasts(name)
+            found = self._estimate.probability_positive(asked.functionals, asked.shifts)
+            for contrast, chance in zip(asked.rows, found, strict=True):
+                chances[name if len(found) == 1 else f"{name}: {contrast.label}"] = chance
+        columns, by_term = self.schema.encoder.columns, self.probability_positive()
+        crossed = [len(column.parts) > 1 for column in columns] * (len(by_term) // len(columns))
+        positive = pd.Series(chances | by_term[crossed & self.schema.slopes].to_dict(), dtype=float)
+        return pd.DataFrame({"positive": positive, "negative": 1 - positive}).rename_axis(
+            "variable"
+        )
+
     def probability_positive(self) -> pd.Series:
         """The probability that each coefficient is above zero (posterior and MAP only)."""
         values = self._estimate.probability_positive(self._estimate.basis.to_user)
@@ -191,11 +263,7 @@ class Fit(Displayable):
         Every training row, or every complete row of `data`, is predicted at each value. The
         values may be left out for a predictor that has only two.
         """
-        if data is None:
-            rows = self.require_data("An average effect")
-            columns, weights = rows.columns, rows.problem.trials
-        else:
-            columns, weights = read_population(data, self.schema)
+        columns, weights = self._population(data)()
         values = [baseline, comparison]
         return effects.risk_contrast(
             self._estimate, self.schema, columns, weights, self._aliased, predictor, values, level

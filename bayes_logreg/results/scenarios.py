@@ -46,16 +46,38 @@ def levels_of(schema: Schema, name: str) -> list[Any] | None:
     return levels
 
 
+def scenario(schema: Schema, columns: Mapping[str, Column], rows: int, changed: str) -> Rows:
+    """Encode rows in which a column was changed. Squares and products of it change with it."""
+    encoded = schema.encode(columns, rows, asked_for)
+    following = {name: made for name, made in schema.products.items() if name != changed}
+    for _ in following:  # one may be made from another
+        raw = encoded.design * schema.scaling.scale + schema.scaling.centre
+        columns = dict(columns)
+        for name, (first, second, (w, w1, w2, w12)) in following.items():
+            a, b = raw[:, first], raw[:, second]
+            columns[name] = w + w1 * a + w2 * b + w12 * a * b
+        before, encoded = encoded, schema.encode(columns, rows, asked_for)
+        if np.array_equal(before.design, encoded.design):
+            break
+    return encoded
+
+
+def typical_columns(schema: Schema, at: Mapping[str, Any], rows: int) -> dict[str, Column]:
+    """Every column at `at`, or else at its mean or reference level."""
+    for name in at:
+        if name not in schema.variables:
+            raise unknown("predictor", name, schema.variables)
+    columns: dict[str, Column] = {}
+    for name, variable in schema.variables.items():
+        if name in schema.groups and name not in at and name not in schema.predictors:
+            columns[name] = Labels(np.zeros(rows, dtype=int), ("",))  # a new group
+        else:
+            default = (levels_of(schema, name) or [variable.typical])[0]
+            columns[name] = filled(schema, name, at.get(name, default), rows)
+    return columns
+
+
 def typical_rows(schema: Schema, name: str, values: Column, at: Mapping[str, Any]) -> Rows:
     """Rows that differ in one column. The others are at `at`, or their mean or reference level."""
-    for other in at:
-        if other not in schema.variables:
-            raise unknown("predictor", other, schema.variables)
-    columns = {name: values}
-    for other in schema.variables.keys() - {name}:
-        if other in schema.groups and other not in at:
-            columns[other] = Labels(np.zeros(len(values), dtype=int), ("",))  # a new group
-        else:
-            default = (levels_of(schema, other) or [schema.variables[other].typical])[0]
-            columns[other] = filled(schema, other, at.get(other, default), len(values))
-    return schema.encode(columns, len(values), asked_for)
+    columns = typical_columns(schema, at, len(values)) | {name: values}
+    return scenario(schema, columns, len(values), name)

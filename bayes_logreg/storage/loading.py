@@ -11,6 +11,7 @@ from bayes_logreg.core.problem import Grouping, Problem, Shape
 from bayes_logreg.core.separation import Separation
 from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.outcome import Outcome
+from bayes_logreg.design.products import Product
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.design.variables import RowsUsed, Variable
 from bayes_logreg.errors import InputError
@@ -81,6 +82,7 @@ def _schema(contents: Contents, family: Family) -> Schema:
         formula["offset"],
         said["missing"],
         said["salt"],
+        {name: Product(**made) for name, made in said.get("products", {}).items()},
     )
 
 

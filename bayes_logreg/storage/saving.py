@@ -87,6 +87,7 @@ def _describe(fit: Fit, schema: Schema) -> dict[str, Any]:
         "outcome": asdict(schema.outcome),
         "variables": {name: asdict(variable) for name, variable in schema.variables.items()},
         "missing": schema.missing,
+        "products": {name: made._asdict() for name, made in schema.products.items()},
         "rows": asdict(schema.rows),
         "priors": [s._asdict() | {"prior": _prior(s.prior)} for s in priors.statements],
         "groups": {

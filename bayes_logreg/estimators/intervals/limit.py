@@ -11,11 +11,13 @@ from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.core.separation import (
     Separation,
+    analyse,
     find_separation,
     near_the_boundary,
     overlapping_part,
 )
-from bayes_logreg.estimators.estimate import Basis, Intervals, not_converged
+from bayes_logreg.core.starting import starting_point
+from bayes_logreg.estimators.estimate import Basis, Hypothesis, Intervals, not_converged
 from bayes_logreg.estimators.intervals.contour import search
 from bayes_logreg.estimators.intervals.profile import Maximum, Surface
 from bayes_logreg.estimators.point import critical_value
@@ -88,6 +90,20 @@ class Limit(Maximum):
 
     def loss(self, nll: NegativeLogLikelihood) -> float:
         return (self.surface or self._make_surface(nll.problem)).optima[0].value
+
+    def _gives_way(self, surface: Surface, hypothesis: Hypothesis, count: int) -> bool:
+        return False  # Wald's test means nothing here
+
+    def _lowest(self, surface: Surface, zero: Array) -> float:
+        """The smaller model may be separated too, and then its own limit counts."""
+        assert self.basis.problem is not None
+        smaller = self.basis.problem.holding_at_zero(zero)
+        nll = NegativeLogLikelihood(smaller)
+        if not smaller.shape.terms:
+            return float(smaller.family.at(smaller.offset).loss(smaller.counts, smaller.trials))
+        if (separation := analyse(smaller)).kind != "none":
+            return _finite_part(smaller, separation).optima[0].value
+        return minimise(nll, *starting_point(smaller)).value
 
     def _limits(self, rows: Rows) -> Limits:
         return lambda combination: self._cone.limits(np.kron(combination, rows.design))
