@@ -16,14 +16,15 @@ if sys.version_info < (3, 12):  # noqa: UP036
 __version__ = "0.3.0"
 __all__ = [
     "Checks", "Comparison", "Exponential", "Fit", "Flat", "HalfNormal", "HalfStudentT",
-    "InputError", "LearnedScale", "Model", "Normal", "Sensitivity", "SeparationVerdict",
-    "Steadiness", "StudentT", "Unavailable", "compare_formulas", "load", "logit", "plots", "save",
-    "sigmoid", "study_hours", "write_report", "write_table",
+    "InputError", "LearnedScale", "Model", "Normal", "Rehearsal", "Sensitivity",
+    "SeparationVerdict", "Steadiness", "StudentT", "Unavailable", "Validation", "compare_formulas",
+    "load", "logit", "plots", "save", "sigmoid", "study_hours", "write_report", "write_table",
 ]  # fmt: skip
 
 _HOMES = {
     "analysis.checks": "Checks",
     "analysis.comparison": "Comparison SeparationVerdict",
+    "analysis.rehearsal": "Rehearsal",
     "analysis.sensitivity": "Sensitivity",
     "analysis.steadiness": "Steadiness",
     "errors": "InputError Unavailable",
@@ -34,6 +35,7 @@ _HOMES = {
     "reporting.export": "write_table",
     "reporting.report": "write_report",
     "results.fit": "Fit",
+    "results.validation": "Validation",
     "storage.loading": "load",
     "storage.saving": "save",
 }
@@ -41,6 +43,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from bayes_logreg.analysis.checks import Checks
     from bayes_logreg.analysis.comparison import Comparison, SeparationVerdict
+    from bayes_logreg.analysis.rehearsal import Rehearsal
     from bayes_logreg.analysis.sensitivity import Sensitivity
     from bayes_logreg.analysis.steadiness import Steadiness
     from bayes_logreg.errors import InputError, Unavailable
@@ -60,6 +63,7 @@ if TYPE_CHECKING:
     from bayes_logreg.reporting.export import write_table
     from bayes_logreg.reporting.report import write_report
     from bayes_logreg.results.fit import Fit
+    from bayes_logreg.results.validation import Validation
     from bayes_logreg.storage.loading import load
     from bayes_logreg.storage.saving import save
 else:  # hidden from type checkers, which would take any misspelt name for one of ours

@@ -1,6 +1,6 @@
 """`Model`: a formula, its rows and its priors, and everything that can be asked of them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Unpack
@@ -13,7 +13,10 @@ from bayes_logreg.analysis.checks import Checks, rank_checks
 from bayes_logreg.analysis.comparison import Comparison, SeparationVerdict
 from bayes_logreg.analysis.leave_one_out import held_out
 from bayes_logreg.analysis.refits import widened_posteriors
+from bayes_logreg.analysis.rehearsal import Rehearsal, rehearse
+from bayes_logreg.analysis.repeats import REPEATS
 from bayes_logreg.analysis.sensitivity import Sensitivity
+from bayes_logreg.analysis.validation import by_bootstrap
 from bayes_logreg.core.propriety import require_proper_posterior
 from bayes_logreg.core.separation import Separation, analyse
 from bayes_logreg.design.dataset import Dataset
@@ -35,6 +38,7 @@ from bayes_logreg.estimators.methods import (
 )
 from bayes_logreg.estimators.posterior import Sampler, SamplingOptions
 from bayes_logreg.results.fit import Fit
+from bayes_logreg.results.validation import Validation
 
 
 class Model(Displayable):
@@ -93,10 +97,11 @@ class Model(Displayable):
         )
         dataset = from_table(formula, data, options)
         source = repr(str(dataset.path)) if dataset.path else "data"
-        self._hold(dataset, f"blr.Model({formula!r}, {source}{options.as_keywords()})")
+        self._hold(dataset, options, f"blr.Model({formula!r}, {source}{options.as_keywords()})")
 
-    def _hold(self, data: Dataset, call: str) -> None:
+    def _hold(self, data: Dataset, options: Options, call: str) -> None:
         self.data = data
+        self._options = options
         self.call = call  # the Python that makes this model, for a report
         self._fits: dict[tuple[str, Sampling | None], Fit] = {}
         self._widened: dict[Sampling, dict[float, Fit]] = {}
@@ -122,7 +127,9 @@ class Model(Displayable):
         options = Options(event, trials, weights, offset, priors, family, arrays=True)
         model = cls.__new__(cls)
         model._hold(
-            from_arrays(X, y, options), f"blr.Model.from_arrays(X, y{options.as_keywords()})"
+            from_arrays(X, y, options),
+            options,
+            f"blr.Model.from_arrays(X, y{options.as_keywords()})",
         )
         return model
 
@@ -221,6 +228,37 @@ class Model(Displayable):
         """Leave-one-out scores and calibration, and for the posterior a predictive check."""
         fit = self.fit(method, **sampling)
         return Checks(fit, held_out(fit, Sampling(**sampling)))
+
+    def validate(
+        self,
+        method: MethodName = "posterior",
+        *,
+        repeats: int = REPEATS,
+        level: float = 0.95,
+        **sampling: Unpack[SamplingOptions],
+    ) -> Validation:
+        """How well the model would predict new rows, by bootstrap, corrected for optimism."""
+        fit = self.fit(method, **sampling)
+        return by_bootstrap(fit, self._options, repeats, level, Sampling(**sampling))
+
+    def rehearse(
+        self,
+        methods: str | Iterable[str] = ALL,
+        *,
+        truth: Mapping[str, float] | None = None,
+        rows: int | None = None,
+        repeats: int = REPEATS,
+        level: float = 0.95,
+        **sampling: Unpack[SamplingOptions],
+    ) -> Rehearsal:
+        """Simulate outcomes for these predictors, and see how well each method finds the truth.
+
+        The truth is Firth's estimate, but for any log odds ratios given in `truth`. `rows`
+        resamples the predictors to another number of observations.
+        """
+        comparison = self.compare(methods, level=level, **sampling)
+        stated = {} if truth is None else truth
+        return rehearse(comparison, stated, rows, repeats, Sampling(**sampling))
 
     def descend(
         self, *, per_row: bool = False, rate: float | None = None, epochs: int = 2000

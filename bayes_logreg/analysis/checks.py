@@ -15,6 +15,7 @@ from bayes_logreg.core.problem import Problem
 from bayes_logreg.display import Displayable
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.results.fit import Fit
+from bayes_logreg.results.scores import Scored
 
 CLEAR_ERRORS = 2
 CLEAR_ELPD = 4  # the standard error of a smaller difference is unreliable (Sivula et al. 2020)
@@ -53,20 +54,16 @@ class Checks(Displayable):
         held, seen = self.held_out, self.held_out.observations
         totals = np.array(self.fit.schema.rows.class_totals)
         elpd, se = weighted_total(-held.losses, seen.count, totals.sum())
-        errors = sum(
-            (held.chances[k] - (seen.seen == k)) ** 2 for k in self.fit.schema.outcome.shown_classes
-        )
-        areas = [
-            area_under_curve(self._problem, held, k) for k in self.fit.schema.outcome.shown_classes
-        ]
+        scored = Scored(held.chances, seen.seen, seen.count, self.fit.schema.outcome.shown_classes)
+        areas = [area_under_curve(self._problem, held, k) for k in scored.classes]
         return pd.Series(
             {
                 "elpd_loo": elpd,
                 "elpd_se": se,
-                "log_loss": -elpd / totals.sum(),
-                "brier": np.average(errors, weights=seen.count),
+                "log_loss": scored.mean(held.losses).value,
+                "brier": scored.brier.value,
                 "auc": np.mean(areas),
-                "baseline_log_loss": np.average(self._baseline_losses, weights=seen.count),
+                "baseline_log_loss": scored.mean(self._baseline_losses).value,
             }
         )
 

@@ -10,6 +10,7 @@ from bayes_logreg.analysis.leave_one_out import HeldOut
 from bayes_logreg.core.observations import own_log_odds
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.numerics.blocks import Array, slices
+from bayes_logreg.results.scores import concordance
 
 MOST_RIVALS = 1000  # that one observation is paired with
 BAND_SIZE = 15
@@ -41,19 +42,15 @@ def area_under_curve(problem: Problem, held: HeldOut, k: int) -> float:
         eta = problem.linear_predictor(points[without], seen.row[of])
         return _against_rest(problem, eta + own_move[:, of], k)
 
-    apparent, stride = _against_rest(problem, fitted, k), -(-len(controls) // MOST_RIVALS)
-    wins, pairs = np.zeros(2), 0.0
+    wins, pairs, stride = 0.0, 0.0, -(-len(controls) // MOST_RIVALS)
     for turn, block in enumerate(slices(len(cases), 16)):
         some = cases[block]
         rivals = controls if len(cases) < MOST_RIVALS else controls[turn % stride :: stride]
-        leads = [
-            scores(some, rivals).T - scores(rivals, some),
-            apparent[some, None] - apparent[rivals],
-        ]
+        leads = scores(some, rivals).T - scores(rivals, some)
         wins += seen.count[some] @ np.heaviside(np.round(leads, 10), 0.5) @ seen.count[rivals]
         pairs += seen.count[some].sum() * seen.count[rivals].sum()
-    held_out_area, apparent_area = wins / pairs
-    return float(max(held_out_area, min(apparent_area, 0.5)))
+    apparent = concordance(_against_rest(problem, fitted, k).round(10), seen.seen == k, seen.count)
+    return float(max(wins / pairs, min(apparent.value, 0.5)))
 
 
 def equal_bands(score: Array, weight: Array, count: int) -> Array:

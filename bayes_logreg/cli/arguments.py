@@ -82,6 +82,19 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     add("--checks", action="store_true", help="leave-one-out checks of the last method listed")
     add("--groups", action="store_true", help="list each group by name, with its intercept")
 
+    add = parser.add_argument_group("how well it does").add_argument
+    add(
+        "--validate",
+        nargs="?",
+        const=True,
+        metavar="FILE",
+        help="score the last method listed on new rows, or with no file by bootstrap",
+    )
+    add("--rehearse", action="store_true", help="try each method on outcomes with a known truth")
+    add("--truth", metavar="TERM=LOG_OR", action="append", help="to rehearse; default: Firth's")
+    add("--rows", type=int, metavar="N", help="rehearse a study of this size")
+    add("--repeats", type=int, metavar="N", help="resamples or simulations (default 200)")
+
     add = parser.add_argument_group("files to write").add_argument
     add("--table", metavar="FILE", help="estimates and odds ratios as .csv, .md or .tex")
     add("--plot", metavar="FILE", help="the overview as .png, .svg or .pdf")

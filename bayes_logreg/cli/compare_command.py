@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from bayes_logreg import progress
-from bayes_logreg.analysis.checks import Checks
 from bayes_logreg.analysis.comparison import Comparison
-from bayes_logreg.analysis.sensitivity import Sensitivity
-from bayes_logreg.analysis.steadiness import Steadiness
+from bayes_logreg.cli import performance
 from bayes_logreg.cli.lesson import FORMULA, lesson
 from bayes_logreg.design.options import Options
 from bayes_logreg.display import as_text
@@ -36,7 +34,8 @@ def _check_outputs(options: Namespace) -> None:
     source = (
         "/dev/stdin" if options.data == "-" else options.data and os.path.expanduser(options.data)
     )
-    if len({check_destination(path, [source]) for path in paths}) < len(paths):
+    new_rows = os.path.expanduser(options.validate) if isinstance(options.validate, str) else None
+    if len({check_destination(path, [source, new_rows]) for path in paths}) < len(paths):
         raise InputError("Two outputs have the same file name; give each its own.")
     if options.table:
         check_extension(options.table, export.TABLE_FORMATS)
@@ -87,6 +86,7 @@ def run(options: Namespace, arguments: list[str]) -> Iterator[str]:
     Sampling(**sampling)
     check_probability("level", options.level)
     _check_outputs(options)
+    performance.check_options(options)
 
     model = _build_model(options)
     if options.groups and not model.data.schema.groups:
@@ -94,10 +94,12 @@ def run(options: Namespace, arguments: list[str]) -> Iterator[str]:
     asked = {"level": options.level, **sampling}
     with progress.task("Fitting"):
         comparison = model.compare(methods, groups=options.groups, **asked)
-    steps: dict[str, Callable[[], Steadiness | Sensitivity | Checks | None]] = {
+    steps: dict[str, Callable[[], Any]] = {
         "steadiness": lambda: model.steadiness(methods, **asked),
         "sensitivity": lambda: model.sensitivity(**asked),
         "checks": lambda: model.check(methods[-1], **sampling),
+        "validate": lambda: performance.validate(model, methods[-1], options, asked),
+        "rehearse": lambda: performance.rehearse(model, options, asked),
         "save": lambda: save(comparison[methods[-1]], options.save, include_data=options.save_data),
         "table": lambda: export.write_table(comparison, options.table),
         "plot": lambda: _write_plot(comparison, options.plot),

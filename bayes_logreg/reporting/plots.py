@@ -20,6 +20,7 @@ from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.model import Model
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.reporting.forest import draw_forest, forest_height
+from bayes_logreg.reporting.performance_plots import rehearsal, validation
 from bayes_logreg.reporting.style import (
     COLOURS,
     DASHES,
@@ -43,7 +44,9 @@ __all__ = [
     "forest",
     "overview",
     "prior_posterior",
+    "rehearsal",
     "steadiness",
+    "validation",
     "widening",
 ]
 

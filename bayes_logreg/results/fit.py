@@ -11,6 +11,7 @@ import pandas as pd
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.separation import aliased_directions
 from bayes_logreg.design.dataset import Dataset
+from bayes_logreg.design.new_outcomes import read_cases
 from bayes_logreg.design.new_rows import read_new_rows, read_population
 from bayes_logreg.design.options import Tokens
 from bayes_logreg.design.schema import Schema
@@ -26,6 +27,7 @@ from bayes_logreg.results import coefficients, effects, hypotheses, idata
 from bayes_logreg.results.contrasts import By, Contrasts, Population, contrasts
 from bayes_logreg.results.crossing import crossing
 from bayes_logreg.results.prediction import predict_table, unsupported
+from bayes_logreg.results.validation import Validation, on_new_rows
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -248,6 +250,22 @@ class Fit(Displayable):
             level,
             threshold,
         )
+
+    def validate(
+        self,
+        new: Any,
+        y: Any = None,
+        *,
+        trials: str | int | None = None,
+        level: float = 0.95,
+        missing: Tokens = (),
+    ) -> Validation:
+        """Score the predictions for new rows, against their outcome column or else `y`.
+
+        `trials` is needed only if the model's totals were not a column of its table.
+        """
+        cases = read_cases(new, self.schema, y, trials, missing)
+        return on_new_rows(self.method, self._estimate, self.schema, cases, level)
 
     def risk_contrast(
         self,
