@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.analysis import steadiness
+from bayes_logreg.analysis import imputed, steadiness
 from bayes_logreg.analysis.checks import Checks, rank_checks
 from bayes_logreg.analysis.comparison import Comparison, SeparationVerdict
 from bayes_logreg.analysis.leave_one_out import held_out
@@ -18,10 +18,10 @@ from bayes_logreg.analysis.repeats import REPEATS
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.analysis.validation import by_bootstrap
 from bayes_logreg.core.propriety import require_proper_posterior
-from bayes_logreg.core.separation import Separation, analyse
+from bayes_logreg.core.separation import Separation
 from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.from_arrays import from_arrays
-from bayes_logreg.design.from_table import from_table, in_row_order, open_table
+from bayes_logreg.design.from_table import in_row_order, open_table
 from bayes_logreg.design.new_rows import read_new_rows
 from bayes_logreg.design.options import ROLES, Options, PerRow, Tokens, read_tokens
 from bayes_logreg.design.stated_priors import PriorSpec
@@ -37,6 +37,8 @@ from bayes_logreg.estimators.methods import (
     estimate,
 )
 from bayes_logreg.estimators.posterior import Sampler, SamplingOptions
+from bayes_logreg.imputation.completed import require_one_table, require_unimputed_rows
+from bayes_logreg.imputation.sources import read_rows
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.results.validation import Validation
 
@@ -46,7 +48,8 @@ class Model(Displayable):
 
     Args:
         formula: such as "low ~ age + C(race) + (1 | clinic)".
-        data: a pandas or polars frame, or a file's path. It is never modified.
+        data: a pandas or polars frame, or a file's path. It is never modified. A list of them
+            is one table imputed several times, and the results are pooled.
         event: which outcome value is the event. 0/1, true/false and yes/no need none.
         trials: the column of totals, or one total, for a count or a proportion of successes.
         weights: the column of frequency weights.
@@ -58,6 +61,8 @@ class Model(Displayable):
         encoding: of a text, Stata or SPSS file, if it is guessed wrongly.
         sheet: the name of a workbook's sheet.
         decimal: "." or ",", for numbers such as 1,250 that can be read both ways.
+        impute: True to impute missing predictors 20 times and pool the results, or a number.
+        impute_seed: the same seed gives the same imputations.
 
     Raises:
         InputError: if any of these cannot be used. So does every method.
@@ -81,6 +86,8 @@ class Model(Displayable):
         encoding: str | None = None,
         sheet: str | None = None,
         decimal: str | None = None,
+        impute: bool | int = False,
+        impute_seed: int = 0,
     ) -> None:
         options = Options(
             event=event,
@@ -94,8 +101,10 @@ class Model(Displayable):
             encoding=encoding,
             sheet=sheet,
             decimal=decimal,
+            impute=impute,
+            impute_seed=impute_seed,
         )
-        dataset = from_table(formula, data, options)
+        dataset = read_rows(formula, data, options)
         source = repr(str(dataset.path)) if dataset.path else "data"
         self._hold(dataset, options, f"blr.Model({formula!r}, {source}{options.as_keywords()})")
 
@@ -167,7 +176,7 @@ class Model(Displayable):
     def _separation(self) -> Separation:
         if mle := self._fits.get(("mle", None)):
             return mle._estimate.infinite or Separation("none", np.zeros(len(mle._estimate.centre)))
-        return analyse(self.data.problem)
+        return imputed.separation(self.data.problem)
 
     def separation(self) -> SeparationVerdict:
         """Whether the data are separated, and which terms have no finite MLE."""
@@ -213,19 +222,22 @@ class Model(Displayable):
         """How the answers move under wider priors, or with one observation dropped or flipped."""
         comparison, options = self.compare(methods, level=level, **sampling), Sampling(**sampling)
         widened = self._widened_posteriors(options) if comparison.posterior else {}
-        return steadiness.measure(comparison, widened, options)
+        measure = imputed.steadiness if self.data.schema.rows.imputations else steadiness.measure
+        return measure(comparison, widened, options)
 
     def sensitivity(
         self, *, level: float = 0.95, **sampling: Unpack[SamplingOptions]
     ) -> Sensitivity:
         """For each slope: does the conclusion hold, or does the prior decide it?"""
         check_probability("level", level)
-        return Sensitivity(self._widened_posteriors(Sampling(**sampling)), level)
+        kind = imputed.PooledSensitivity if self.data.schema.rows.imputations else Sensitivity
+        return kind(self._widened_posteriors(Sampling(**sampling)), level)
 
     def check(
         self, method: MethodName = "posterior", **sampling: Unpack[SamplingOptions]
     ) -> Checks:
         """Leave-one-out scores and calibration, and for the posterior a predictive check."""
+        require_unimputed_rows(self.data)
         fit = self.fit(method, **sampling)
         return Checks(fit, held_out(fit, Sampling(**sampling)))
 
@@ -238,6 +250,7 @@ class Model(Displayable):
         **sampling: Unpack[SamplingOptions],
     ) -> Validation:
         """How well the model would predict new rows, by bootstrap, corrected for optimism."""
+        require_unimputed_rows(self.data)
         fit = self.fit(method, **sampling)
         return by_bootstrap(fit, self._options, repeats, level, Sampling(**sampling))
 
@@ -256,6 +269,7 @@ class Model(Displayable):
         The truth is Firth's estimate, but for any log odds ratios given in `truth`. `rows`
         resamples the predictors to another number of observations.
         """
+        require_one_table(self.data, "A rehearsal")
         comparison = self.compare(methods, level=level, **sampling)
         stated = {} if truth is None else truth
         return rehearse(comparison, stated, rows, repeats, Sampling(**sampling))
@@ -264,13 +278,16 @@ class Model(Displayable):
         self, *, per_row: bool = False, rate: float | None = None, epochs: int = 2000
     ) -> pd.DataFrame:
         """The path of gradient descent from zero: the coefficients after epochs 0 to `epochs`."""
+        require_one_table(self.data, "Gradient descent")
         path = descend(self.data.problem, rate=rate, epochs=epochs, per_row=per_row)
         return pd.DataFrame(path, columns=self.data.schema.terms).rename_axis("epoch")
 
     def design(self, new: Any = None) -> pd.DataFrame:
         """The design matrix in the user's units: of the rows in use, or of complete new rows."""
         schema, design = self.data.schema, self.data.problem.design
-        if new is not None:
+        if new is None:
+            require_one_table(self.data, "A design matrix")
+        else:
             rows = read_new_rows(new, schema)
             if rows.incomplete.any():
                 where = rows.table.where(int(rows.incomplete.argmax()))
@@ -286,6 +303,7 @@ class Model(Displayable):
         """
         from bayes_logreg.sampling.pymc_model import build_model
 
+        require_one_table(self.data, "A PyMC model")
         require_proper_posterior(self.data.problem)
         return build_model(self.data.problem, self.data.schema, extra)
 

@@ -24,6 +24,7 @@ LAYERS = [
     "reading",
     "formula",
     "design",
+    "imputation",
     "sampling",
     "estimators",
     "results",

@@ -59,6 +59,15 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     add("--weights", metavar="COL", help="frequency weights")
     add("--offset", metavar="COL", help="added to the log odds")
     add("--real", metavar="NUMBER", action="append", help="a value, such as 999, that is no code")
+    add(
+        "--impute",
+        nargs="?",
+        const=True,
+        default=False,
+        type=int,
+        metavar="M",
+        help="impute missing predictors M times (default 20), and pool the results",
+    )
 
     add = parser.add_argument_group("the posterior").add_argument
     add(

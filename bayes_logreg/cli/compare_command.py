@@ -47,6 +47,8 @@ def _check_outputs(options: Namespace) -> None:
 
 def _build_model(options: Namespace) -> Model:
     keywords = {f.name: getattr(options, f.name) for f in fields(Options) if f.name in options}
+    if options.impute:
+        keywords["impute_seed"] = options.seed
     if options.data is None:
         return Model(FORMULA, study_hours(), priors=options.prior, **keywords)
     if options.formula is None:

@@ -64,6 +64,11 @@ class Dataset:
             return self.stored_columns
         return _DesignColumns(self.schema.columns, self.problem.design, self.schema.scaling)
 
+    @property
+    def population(self) -> tuple[Mapping[str, Column], Array]:
+        """The rows that an effect is averaged over, and their weights."""
+        return self.columns, self.problem.trials
+
     def row_label(self, row: int) -> object:
         """A frame's index label, or a file's row number counting from 1."""
         if self.index is not None:

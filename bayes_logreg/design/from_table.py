@@ -1,7 +1,7 @@
 """From a formula and a table to a `Dataset`."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -275,8 +275,13 @@ def _counts(
 
 
 @single_threaded_blas
-def from_table(text: str, source: object, options: Options) -> Dataset:
-    """Read, clean and encode the rows that a formula needs."""
+def from_table(
+    text: str,
+    source: object,
+    options: Options,
+    fill: Callable[[Mapping[str, Column]], dict[str, Column]] | None = None,
+) -> Dataset:
+    """Read, clean and encode the rows that a formula needs. `fill` completes the predictors."""
     source_table = open_table([text], source, options)
     outline = Encoder(text, ["any"]).formula  # all but what `.` stands for
     table, roles = _roles(source_table, outline, options)
@@ -291,7 +296,9 @@ def from_table(text: str, source: object, options: Options) -> Dataset:
     }
     if options.event is not None and isinstance(all_rows[formula.outcome.variables[0]], Labels):
         options = replace(options, event=by_code.get(level_key(options.event), options.event))
-    rows, dropped, missing = _complete_rows(source_table, all_rows)
+    known = [*formula.outcome_variables, *(v for role in roles.values() for v in role.variables)]
+    required = {name: all_rows[name] for name in (known if fill else all_rows)}
+    rows, dropped, missing = _complete_rows(source_table, required)
     if sum(missing.values()) > sum(dropped.values()):
         notes.append(
             f"Missing by column: {listing((f'{n:,} {c}' for c, n in missing.items()), 20)}."
@@ -332,6 +339,7 @@ def from_table(text: str, source: object, options: Options) -> Dataset:
     if given.keys() - {"offset"} and not options.arrays:
         refuse_totals(table, rows, counts, columns)
     notes += [*_vanished_levels(formula, all_rows, columns), *outcome_notes]
+    columns = fill(columns) if fill else columns
     _refuse_identifiers(encoder, columns, counted=trials.max() > 1)
     design = encoder.train(columns, trials, where)
     design, scaling = standardise(

@@ -41,6 +41,8 @@ class Options:
     real: Sequence[str] = ()
     sheet: str | None = None
     decimal: str | None = None
+    impute: bool | int = False
+    impute_seed: int = 0
     arrays: bool = False  # X and y: weights may be fractional, and every column is used
 
     def __post_init__(self) -> None:

@@ -40,3 +40,7 @@ class RowsUsed:
     binomials: float | None = None  # how many counts out of a number of trials there are
     missing: dict[str, int] = field(default_factory=dict)  # cells by column; rows may overlap
     counted_by: list[str] = field(default_factory=list)  # the trials and weights, as expressions
+    imputations: int = 0
+    imputed: dict[str, int] = field(default_factory=dict)  # cells by column
+    complete: int | None = None  # how many of the rows used have no imputed cell
+    imputed_elsewhere: bool = False

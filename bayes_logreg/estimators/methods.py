@@ -1,6 +1,7 @@
 """The four methods by name."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Literal, NamedTuple, cast
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import InputError, unknown
 from bayes_logreg.estimators import map as map_
-from bayes_logreg.estimators import mle, posterior
+from bayes_logreg.estimators import mle, pooling, posterior
 from bayes_logreg.estimators.estimate import Estimate
 from bayes_logreg.estimators.firth import estimate as firth
 from bayes_logreg.estimators.posterior import Sampling
+from bayes_logreg.imputation.completed import ImputedProblem
 from bayes_logreg.numerics.blocks import single_threaded_blas
 
 MethodName = Literal["mle", "firth", "map", "posterior"]
@@ -53,4 +55,11 @@ def check_methods(methods: str | Iterable[str]) -> list[MethodName]:
 @np.errstate(all="ignore")  # searches try wild points, and check their own results
 def estimate(problem: Problem, method: MethodName, sampling: Sampling) -> Estimate:
     """Fit a problem by one method."""
-    return METHODS[method].fit(problem, sampling)
+    chosen = METHODS[method]
+    if not isinstance(problem, ImputedProblem):
+        return chosen.fit(problem, sampling)
+    if chosen.samples:
+        return pooling.pool_draws(problem, chosen.fit, sampling)
+    return pooling.pool_points(
+        problem, partial(estimate, method=method, sampling=sampling), chosen.has_prior
+    )

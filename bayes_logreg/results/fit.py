@@ -19,7 +19,8 @@ from bayes_logreg.display import Displayable
 from bayes_logreg.errors import InputError, Unavailable, check_probability, option
 from bayes_logreg.estimators.draws import Draws, centre_and_spread
 from bayes_logreg.estimators.estimate import Estimate, Intervals
-from bayes_logreg.estimators.methods import METHODS, MethodName
+from bayes_logreg.estimators.methods import METHODS, MethodName, Sampling, estimate
+from bayes_logreg.imputation.completed import complete_cases, require_one_table
 from bayes_logreg.numerics.blocks import Array, single_threaded_blas
 from bayes_logreg.numerics.quantiles import equal_tailed
 from bayes_logreg.reading.columns import Column
@@ -165,8 +166,7 @@ class Fit(Displayable):
         def rows() -> tuple[Mapping[str, Column], Array]:
             if data is not None:
                 return read_population(data, self.schema)
-            training = self.require_data("This effect")
-            return training.columns, training.problem.trials
+            return self.require_data("This effect").population
 
         return rows
 
@@ -301,6 +301,17 @@ class Fit(Displayable):
         """
         return crossing(self._estimate, self.schema, predictor, probability, at or {}, level)
 
+    @cached_property
+    def _complete_cases(self) -> "Fit":
+        data = complete_cases(self.require_data("A fit to the complete cases"))
+        draws = self._estimate.draws
+        found = estimate(data.problem, self.method, Sampling(seed=draws.seed if draws else 0))
+        return Fit(self.method, found, data.schema, data)
+
+    def complete_cases(self) -> "Fit":
+        """The same method, coding and prior on the rows in which nothing was imputed."""
+        return self._complete_cases if self.schema.rows.imputations else self
+
     def group_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each group's shrunken intercept, as a difference in log odds from the overall one."""
         check_probability("level", level)
@@ -324,7 +335,7 @@ class Fit(Displayable):
         """As `idata`; `log_likelihood=True` builds the rows x draws matrix however large."""
         estimate = self.require_posterior("An ArviZ DataTree")
         if log_likelihood:
-            self.require_data("The log-likelihood")
+            require_one_table(self.require_data("The log-likelihood"), "Each row's log-likelihood")
         return idata.build(estimate, self.schema, log_likelihood)
 
     @cached_property

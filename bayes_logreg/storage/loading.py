@@ -21,6 +21,8 @@ from bayes_logreg.estimators.firth.estimate import PenalisedMaximum
 from bayes_logreg.estimators.intervals.limit import Limit
 from bayes_logreg.estimators.intervals.profile import Maximum
 from bayes_logreg.estimators.map import Mode
+from bayes_logreg.estimators.pooled import Pooled
+from bayes_logreg.estimators.pooled_draws import PooledDraws
 from bayes_logreg.families import find_family
 from bayes_logreg.families.family import Family
 from bayes_logreg.files import PathLike
@@ -38,7 +40,8 @@ from bayes_logreg.storage import container, version_1
 from bayes_logreg.storage.container import Contents
 from bayes_logreg.storage.saving import PRIOR, SCALING
 
-POINTS = {kind.kind: kind for kind in (Maximum, PenalisedMaximum, Limit, Mode)}
+POINTS = {kind.kind: kind for kind in (Maximum, PenalisedMaximum, Limit, Mode, Pooled)}
+DRAWS = {kind.kind: kind for kind in (Draws, PooledDraws)}
 
 
 def _prior(described: dict[str, Any]) -> Any:
@@ -114,7 +117,7 @@ def _dataset(contents: Contents, schema: Schema, family: Family) -> Dataset:
 def _estimate(contents: Contents, schema: Schema, basis: Basis) -> Estimate:
     said, arrays = contents
     details = dict(said["estimate"])
-    if (kind := details.pop("kind")) == Draws.kind:
+    if (kind := details.pop("kind")) in DRAWS:
         effects = [f"posterior/{variables.intercepts(name)}" for name in schema.groups]
         parts = ["scaled/draws", *effects, "scaled/log_spread"]
         points = np.concatenate([arrays[name] for name in parts if name in arrays], axis=-1)
@@ -126,7 +129,9 @@ def _estimate(contents: Contents, schema: Schema, basis: Basis) -> Estimate:
         chains = Chains(points, said["sampler"]["name"], stats)
         if (pareto_k := said["sampler"]["pareto_k"]) is not None:
             chains = replace(chains, pareto_k=pareto_k)
-        return Draws(basis, chains, **details)
+        return DRAWS[kind](basis, chains, **details)
+    if kind == Pooled.kind:
+        details["between"] = arrays["scaled/between"]
     if said["separation"]:
         cone = Cone(*(arrays[f"scaled/cone_{name}"] for name in ("basis", "faces", "inside")))
         details["separation"] = Separation(

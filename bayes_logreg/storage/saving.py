@@ -12,6 +12,7 @@ from bayes_logreg.design.variables import Variable
 from bayes_logreg.display import harmless
 from bayes_logreg.errors import InputError, option
 from bayes_logreg.estimators.draws import Draws
+from bayes_logreg.estimators.pooled import Pooled
 from bayes_logreg.files import PathLike, replacing
 from bayes_logreg.priors.prior import Distribution
 from bayes_logreg.reading.columns import Labels
@@ -132,6 +133,8 @@ def _scaled(fit: Fit, draws: Draws | None) -> Variables:
     else:
         found["estimate"] = ("coefficient",), estimate.centre
         found["covariance"] = ("coefficient", "other_coefficient"), estimate.spread
+    if isinstance(estimate, Pooled):
+        found["between"] = ("coefficient", "other_coefficient"), estimate.between
     if estimate.infinite and (cone := estimate.infinite.cone):
         found["limit"] = ("coefficient",), estimate.infinite.limits
         found["cone_basis"] = ("coefficient", "direction"), cone.basis
@@ -166,6 +169,16 @@ def save(fit: Fit, path: PathLike, include_data: bool = False) -> None:
 
     if not isinstance(fit, Fit):
         raise InputError("Only a Fit can be saved; get one with model.fit(method).")
+    if fit.schema.rows.imputations and fit._estimate.infinite:
+        raise InputError(
+            "The MLE is infinite in some imputations, each with a limit of its own, so it cannot "
+            "be saved; save another method."
+        )
+    if fit.schema.rows.imputations and include_data:
+        raise InputError(
+            "A saved fit holds one table, and this fit has one for each imputation; leave out "
+            f"{option('include_data', True)}."
+        )
     rows = _rows(fit.require_data("Saving the data")) if include_data else None
     if not include_data and _exposes_rows(fit):
         raise InputError(
