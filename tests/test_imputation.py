@@ -242,16 +242,16 @@ def test_several_classes():
     assert fit.tests().df.tolist() == [2, 2]
 
 
-def test_steadiness_pools_its_refits():
-    frames = completions(count=20, rows=30)
-    refits = blr.Model("y ~ x", frames).steadiness("mle").refits
-    assert all(row % 3 for row in refits.row)
-    drop = refits.iloc[0]
-    before, after = (
-        np.mean([smf.logit("y ~ x", f.drop(gone)).fit(disp=0).params["x"] for f in frames])
-        for gone in ([], [drop.row])
-    )
-    assert drop.estimate_shift == pytest.approx(abs(after - before), rel=1e-3)
+def test_steadiness_lets_the_imputations_follow():
+    """With x alone and missing completely at random, only the complete rows inform its slope."""
+    frame = with_gaps(simulated(200), {"x": 0.5})
+    refits = blr.Model("y ~ x", frame, impute=60).steadiness("mle").refits
+    assert frame.x[refits.row].notna().all()
+    flip = refits.iloc[-1]
+    flipped = frame.assign(y=abs(frame.y - (frame.index == flip.row)))
+    before, after = (smf.logit("y ~ x", f).fit(disp=0).params["x"] for f in (frame, flipped))
+    # Imputations that were held fixed would halve it.
+    assert flip.estimate_shift == pytest.approx(abs(after - before), rel=0.25)
 
 
 def test_what_needs_one_table_is_unavailable(model):

@@ -5,17 +5,21 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayes_logreg.analysis import influence
 from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.analysis.influence import Change, Moved
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.analysis.steadiness import Steadiness
 from bayes_logreg.core.observations import Observations
-from bayes_logreg.core.problem import Problem
+from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.core.separation import Separation, analyse
 from bayes_logreg.errors import Unavailable
+from bayes_logreg.estimators.estimate import Estimate
 from bayes_logreg.estimators.methods import Sampling
-from bayes_logreg.estimators.pooled import merged
+from bayes_logreg.estimators.pooled import Pooled, merged
+from bayes_logreg.estimators.pooled_draws import PooledDraws
 from bayes_logreg.imputation.completed import ImputedProblem
 from bayes_logreg.results.fit import Fit
 
@@ -37,6 +41,29 @@ class PooledSensitivity(Sensitivity):
         return super().power_scaling.assign(likelihood=np.nan)
 
 
+def _imputations_following(
+    problem: Problem, before: Estimate, change: Change, moved: Moved, watched: Rows
+) -> Moved:
+    """Add the move that imputing again would make, without the noise of doing so.
+
+    Each imputation is weighted by how much likelier it finds the changed data, judged halfway
+    along the refit's move. Draws that were reweighted have had this done already.
+    """
+    assert isinstance(before, Pooled | PooledDraws)
+    if moved.weights is not None or before.infinite or moved.estimate.infinite:
+        return moved
+    centres, centre = before.centres, moved.estimate.centre
+    halfway = centres + (centre - before.centre) / 2
+    logs = problem.fitted(halfway, np.array([change.row])).log_probabilities()[..., 0]
+    gain = (0 if change.becomes is None else logs[:, change.becomes]) - logs[:, change.seen]
+    shift = special.softmax(gain) @ centres - centres.mean(axis=0)
+    held, following = problem.family.probabilities(
+        before.log_odds(np.array([centre, centre + shift]), watched)
+    )
+    coef = moved.coef + (problem.to_user @ shift[: problem.shape.coefficients])
+    return replace(moved, coef=coef, chances=(moved.chances + following - held).clip(0, 1))
+
+
 def steadiness(comparison: Comparison, widened: dict[float, Fit], sampling: Sampling) -> Steadiness:
     """Only complete rows are changed, as another's imputed values depend on its own outcome."""
     problem, fits = comparison.data.problem, comparison.fits
@@ -53,13 +80,12 @@ def steadiness(comparison: Comparison, widened: dict[float, Fit], sampling: Samp
         for change in influence.choose_changes(problem.completed[0].take(rows), guide)
     ]
     watched = influence.watched_rows(problem, changes)
-    return Steadiness(
-        comparison,
-        widened,
-        changes,
-        {m: influence.answer(fit._estimate, fit.schema, watched) for m, fit in fits.items()},
-        {
-            m: influence.after_changes(problem, fit, changes, watched, sampling)
-            for m, fit in fits.items()
-        },
-    )
+    before = {m: influence.answer(fit._estimate, fit.schema, watched) for m, fit in fits.items()}
+    after = {}
+    for method, fit in fits.items():
+        refits = influence.after_changes(problem, fit, changes, watched, sampling)
+        after[method] = [
+            moved and _imputations_following(problem, fit._estimate, change, moved, watched)
+            for change, moved in zip(changes, refits, strict=True)
+        ]
+    return Steadiness(comparison, widened, changes, before, after)

@@ -81,6 +81,11 @@ class Pooled(Point):
         return cls(basis, points.mean(axis=0), total, between, count, has_prior, parts, refit)
 
     @property
+    def centres(self) -> Array:
+        """(imputations, coefficients)."""
+        return np.array([part.point for part in self.parts])
+
+    @property
     def _rubin_kind(self) -> str:
         return "pooled Laplace" if self.has_prior else "pooled Wald"
 

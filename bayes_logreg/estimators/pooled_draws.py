@@ -70,6 +70,12 @@ class PooledDraws(Draws):
             troubles,
         )
 
+    @property
+    def centres(self) -> Array:
+        """(imputations, parameters): each one's mean."""
+        labels = self.chains.stats["imputation"].ravel()
+        return np.array([self.points[labels == k].mean(axis=0) for k in range(labels.max() + 1)])
+
     @cached_property
     def diagnostics(self) -> dict[str, Array]:
         """R-hat and ESS judge the sampler, so each imputation is first put on its own scale.

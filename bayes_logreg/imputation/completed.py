@@ -32,6 +32,10 @@ class ImputedProblem(Problem):
     designs: tuple[Array, ...]
     complete: Array  # which rows are the same in all of them
 
+    def __post_init__(self) -> None:
+        if not (self.design is self.designs[0] or np.array_equal(self.design, self.designs[0])):
+            raise Unavailable("This cannot be pooled over imputations.")  # one was recoded alone
+
     @cached_property
     def completed(self) -> list[Problem]:
         """An ordinary problem for each imputation."""
