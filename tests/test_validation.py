@@ -118,8 +118,18 @@ def test_the_bootstrap_matches_rms_validate():
     found = blr.Model(BIRTHWT, public("MASS", "birthwt")).validate("mle", repeats=400)
     sd = np.diff(np.array(rms)[:, 1:]) / 3.92
     errors = (found.scores.drop("log_loss").to_numpy() - rms) / sd * np.sqrt(400)
-    assert (np.abs(errors) < 4 * np.array([1, 2.5, 2.5])).all()  # a limit also has the SD's error
+    assert (np.abs(errors[:, 0]) < 4).all()
+    # Ours reach further on the gloomy side. A limit also has the Monte Carlo error of an SD.
+    assert (np.abs(errors[range(4), [2, 1, 2, 2]]) < 4 * 2.5).all()
+    assert (errors[range(4), [1, 2, 1, 1]] * [1, -1, 1, 1] < 4 * 2.5).all()
     assert found.apparent["auc"] == pytest.approx((1 + 0.492177) / 2, abs=1e-6)
+
+
+def test_one_weak_predictor_has_a_steady_calibration_slope():
+    """A refit's slope on the original rows is b / b*, which has no mean."""
+    model = blr.Model("low ~ smoke", public("MASS", "birthwt"))
+    slopes = [model.validate("mle", repeats=60, seed=s).scores.iloc[3, 0] for s in range(3)]
+    assert slopes == pytest.approx([1.1] * 3, abs=0.3)
 
 
 def test_noise_learned_by_heart_is_not_called_a_good_model():
@@ -175,6 +185,8 @@ def test_groups_are_resampled_whole_and_never_named():
         assert sorted(rows) == whole.tolist()
     found = model.validate(repeats=20, draws=200, sampler="independence")
     assert found.scores.estimate["auc"] < found.apparent["auc"]
+    one_ward = model.fit(draws=200, sampler="independence").validate(NEW.assign(ward="new"))
+    assert one_ward.scores.notna().all(axis=None)
     assert "secret" not in f"{found!r} {found.to_dict()}"
 
 

@@ -9,6 +9,7 @@ from bayes_logreg.core.problem import Problem
 from bayes_logreg.errors import InputError, option
 from bayes_logreg.estimators.estimate import Estimate
 from bayes_logreg.estimators.methods import METHODS, MethodName, Sampling, estimate
+from bayes_logreg.estimators.posterior import DRAWS
 
 REPEATS = 200
 FEWEST_REPEATS = 20
@@ -31,7 +32,8 @@ def seeds(sampling: Sampling, repeats: int) -> list[int]:
 def quick_estimate(problem: Problem, method: MethodName, sampling: Sampling) -> Estimate:
     """As `estimate`, but the independence sampler, ten times as fast, is tried before NUTS."""
     if METHODS[method].samples and sampling.sampler == "auto" and not problem.groups:
-        found = estimate(problem, method, replace(sampling, sampler="independence"))
+        quick = replace(sampling, sampler="independence", draws=sampling.draws or DRAWS)
+        found = estimate(problem, method, quick)
         if not (found.details.get("attempts") and found.complaints):
             return found
     return estimate(problem, method, sampling)

@@ -23,6 +23,7 @@ from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.options import Options
 from bayes_logreg.design.resampling import in_new_groups, relearn, resample
 from bayes_logreg.errors import InputError, Unavailable, check_probability
+from bayes_logreg.estimators.draws import centre_and_spread
 from bayes_logreg.estimators.methods import METHODS, MethodName, Sampling
 from bayes_logreg.estimators.point import critical_value
 from bayes_logreg.numerics.blocks import Array
@@ -36,6 +37,8 @@ from bayes_logreg.results.validation import Resamples, Validation
 MOST_FOLLOWED = 2000  # rows whose risk is kept from every refit
 PREDICTING_DRAWS = 1000
 LEAST_LEFT_OUT = 0.2  # of the observations; rows that count many are seldom left out
+WILD = 4  # robust SDs
+LINE = slice(3, 5)  # the calibration slope and intercept, among the figures
 TEST_WEIGHT = 1.25  # in the spread that gives the limits, as in Harrell's rms
 
 
@@ -127,6 +130,13 @@ def _corrected(apparent: Array, train: Array, test: Array, level: float) -> Arra
     return np.column_stack([centre, centre - z * above, centre + z * below])
 
 
+@np.errstate(all="ignore")
+def _tamed(values: Array) -> Array:
+    """With wild values pulled in. A refit with next to no slope has a huge calibration slope."""
+    centre, spread = centre_and_spread(values[np.isfinite(values).all(axis=1)], robust=True)
+    return np.clip(values, centre - WILD * spread, centre + WILD * spread)
+
+
 def _out_of_bag(left_out: Array, level: float) -> Array:
     """As `_corrected`, from the rows left out: the median over the refits, and their range."""
     known = ~np.isnan(left_out)
@@ -137,12 +147,13 @@ def _out_of_bag(left_out: Array, level: float) -> Array:
     return found
 
 
-def _learned_by_heart(apparent: float, lower: float, out_of_bag: float) -> bool:
-    """Whether the .632+ AUC (Efron and Tibshirani, 1997) is below the corrected one's interval."""
-    if not max(out_of_bag, 0.5) < apparent:
-        return False
-    gap = apparent - max(out_of_bag, 0.5)
-    return apparent - gap * 0.632 / (1 - 0.368 * gap / (apparent - 0.5)) < lower
+def _blended(apparent: Array, out_of_bag: Array) -> Array:
+    """The .632+ scores (Efron and Tibshirani, 1997), with overfitting judged by the AUC."""
+    gap = apparent[0] - max(out_of_bag[0], 0.5)
+    overfitting = gap / (apparent[0] - 0.5) if gap > 0 else 0
+    blend = apparent + 0.632 / (1 - 0.368 * overfitting) * (out_of_bag - apparent)
+    blend[0] = np.maximum(blend[0], min(apparent[0], 0.5))
+    return blend
 
 
 def _stability(plan: _Plan, chances: Array, refits: Array, level: float) -> pd.DataFrame:
@@ -188,10 +199,17 @@ def by_bootstrap(
     train, test, left_out, moved = (
         np.array([getattr(r, n) for r in used]) for n in ("train", "test", "left_out", "chances")
     )
-    found = _corrected(_figures(scored, risks, True), train, test, level)
-    apparent, unseen = _figures(scored, risks, False)[: len(SCORES)], _out_of_bag(left_out, level)
-    if by_heart := _learned_by_heart(apparent[0], found[0, 1], unseen[0, 0]):
+    if np.isfinite(test[:, LINE]).all(axis=1).any():
+        test[:, LINE] = _tamed(test[:, LINE])
+    own, unseen = _figures(scored, risks, True), _out_of_bag(left_out, level)
+    found, blend = _corrected(own, train, test, level), _blended(own, unseen[:, 0])
+    error = (found[0, 0] - found[0, 1]) / critical_value(level)
+    if by_heart := blend[0] < found[0, 0] - error - 1e-9:
         found = unseen
+    else:  # the correction may itself fall short, so the limits reach to hold under either
+        gap = np.nan_to_num(blend - found[:, 0], posinf=0, neginf=0)[: len(SCORES)]
+        found[: len(SCORES), 1:] += np.column_stack([np.minimum(gap, 0), np.maximum(gap, 0)])
+    apparent = _figures(scored, risks, False)[: len(SCORES)]
     scores, curve, benefit = np.split(
         found, np.cumsum([len(SCORES), sum(map(len, risks.values()))])
     )

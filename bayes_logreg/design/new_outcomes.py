@@ -121,5 +121,9 @@ def read_cases(
             "with each outcome."
         )
     rows = schema.encode({name: columns[name] for name in new.columns}, len(kept), where)
-    unit = units([as_labels(columns[name]).codes for name in schema.groups])
-    return Cases(rows, counts, unit, size - len(kept), [*table.notes, *readers[0].notes()])
+    # Rows from a single group say how the fit does in that group, where they are independent.
+    groups = {name: as_labels(columns[name]).codes for name in schema.groups}
+    groups = {name: codes for name, codes in groups.items() if np.ptp(codes)}
+    notes = [*table.notes, *readers[0].notes()]
+    notes += [f"The intervals allow for the grouping by {listing(groups)}."] if groups else []
+    return Cases(rows, counts, units(list(groups.values())), size - len(kept), notes)

@@ -45,8 +45,6 @@ def _on_new_rows(validation: Validation) -> list[str]:
         what = "Events" if outcome.event else f"Class {outcome.classes[k]}"
         seen, expected = scored.count @ (scored.seen == k), scored.count @ scored.chances[k]
         said.append(f"{what}: {seen:,.0f} seen, {expected:,.1f} predicted.")
-    if groups := validation.schema.groups:
-        said.append(f"The intervals allow for the grouping by {listing(groups)}.")
     return [*said, *validation.notes]
 
 
