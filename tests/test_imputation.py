@@ -81,6 +81,13 @@ def test_imputations_are_proper():
     assert fit.summary().fmi["x"] == pytest.approx(0.6, abs=0.12)
 
 
+def test_an_outlier_does_not_spread_to_the_imputations():
+    frame = with_gaps(simulated(300), {"x": 0.3})
+    frame.loc[0, ["x", "y"]] = 1e9, 1
+    fit = blr.Model("y ~ x + z", frame, impute=True).fit("mle")
+    assert abs(fit.coef["x"] - fit.complete_cases().coef["x"]) < 0.5 * fit.se["x"]
+
+
 def test_values_stay_where_the_formula_is_defined():
     frame = simulated(150).assign(s=lambda f: f.x**2, k=lambda f: f.z.round())
     frame = with_gaps(frame, {"s": 0.3, "k": 0.1, "d": 0.2, "z": 0.1})
@@ -280,6 +287,7 @@ GAPPY = with_gaps(simulated(), {"x": 0.2}).assign(xz=lambda f: f.x * f.z, n=2, n
         ("y ~ x", GAPPY, {"impute": True, "weights": "n"}, "trials or weights"),
         ("y ~ x", GAPPY, {"impute": True, "trials": "n"}, "trials or weights"),
         ("y ~ x + z + xz", GAPPY, {"impute": True}, "write x:z in the formula"),
+        ("y ~ x + z + s", GAPPY.eval("s = x + z"), {"impute": True}, "x, z and s are collinear"),
         ("y ~ x + none", GAPPY, {"impute": True}, "'none' has no values"),
         ("y ~ x", GAPPY, {"impute": 1}, "from 2 to"),
         ("y ~ x", GAPPY, {"impute": "yes"}, "from 2 to"),

@@ -115,9 +115,13 @@ class Pooled(Point):
     def _freedom(self, functionals: Array | None) -> Array:
         return degrees_of_freedom(self._increase(functionals), self.imputations)
 
+    def fmi(self, functionals: Array | None = None) -> Array:
+        """The fraction of missing information."""
+        return missing_information(self._increase(functionals), self.imputations)
+
     @property
     def diagnostics(self) -> dict[str, Array]:
-        return {"fmi": missing_information(self._increase(None), self.imputations)}
+        return {"fmi": self.fmi()}
 
     def intervals(self, level: float, functionals: Array | None = None) -> Intervals:
         if self.parts and self.basis.problem and not self.has_prior:

@@ -70,28 +70,35 @@ class PooledDraws(Draws):
             troubles,
         )
 
+    def _by_imputation(self, values: Array) -> Array:
+        """(draws, imputations, ...) from (draws, ...). Each one's are still chain after chain."""
+        labels = self.chains.stats["imputation"].ravel()
+        ordered = values[np.argsort(labels, kind="stable")]
+        return ordered.reshape(labels.max() + 1, -1, values.shape[1]).swapaxes(0, 1)
+
     @property
     def centres(self) -> Array:
         """(imputations, parameters): each one's mean."""
-        labels = self.chains.stats["imputation"].ravel()
-        return np.array([self.points[labels == k].mean(axis=0) for k in range(labels.max() + 1)])
+        return self._by_imputation(self.points).mean(axis=0)
+
+    def fmi(self, functionals: Array | None = None) -> Array:
+        """The fraction of missing information."""
+        draws = self._by_imputation(self.values(functionals))
+        (means, sds), count = centre_and_spread(draws, self.heavy_tailed), draws.shape[1]
+        increase = (1 + 1 / count) * means.var(axis=0, ddof=1) / (sds**2).mean(axis=0)
+        return missing_information(increase, count)
 
     @cached_property
     def diagnostics(self) -> dict[str, Array]:
         """R-hat and ESS judge the sampler, so each imputation is first put on its own scale.
         The Monte Carlo error includes that of having only so many imputations."""
-        labels, (chains, _, size) = self.chains.stats["imputation"][0], self.reported.shape
-        count = labels.max() + 1
-        draws = self.reported[:, np.argsort(labels, kind="stable")].reshape(chains, count, -1, size)
-        by_imputation = draws.transpose(0, 2, 1, 3).reshape(-1, count, size)
-        means, sds = centre_and_spread(by_imputation, self.heavy_tailed)
-        scores = (draws - means[:, None]) / np.where(sds > 0, sds, 1)[:, None]
-        found = diagnose(scores.reshape(chains * count, -1, size))
-        within, between = (sds**2).mean(axis=0), means.var(axis=0, ddof=1)
-        return found | {
-            "mcse_mean": np.sqrt(found["mcse_mean"] ** 2 * within + between / count),
-            "fmi": missing_information((1 + 1 / count) * between / within, count),
-        }
+        draws, chains = self._by_imputation(self.values()), len(self.chains.points)
+        (means, sds), (_, count, size) = centre_and_spread(draws, self.heavy_tailed), draws.shape
+        scores = (draws - means) / np.where(sds > 0, sds, 1)
+        found = diagnose(scores.swapaxes(0, 1).reshape(count * chains, -1, size))
+        sampled = found["mcse_mean"] ** 2 * (sds**2).mean(axis=0)
+        error = np.sqrt(sampled + means.var(axis=0, ddof=1) / count)
+        return found | {"mcse_mean": error, "fmi": self.fmi()}
 
     @property
     def complaints(self) -> list[str]:

@@ -1,9 +1,10 @@
 """The regressions of chained equations. Each use draws its parameters afresh, given the rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem
@@ -15,6 +16,9 @@ PROPOSALS = 16  # of coefficients, from which one is picked
 CANDIDATES = 8  # for a missing number, the present value among them
 LEVEL_PRIOR_SD = 2.5  # of a log odds ratio per SD
 LEAST_SQUARES = 1e-8  # keeps a residual SD above zero
+MOST_SKEW, MOST_KURTOSIS = 1, 6
+
+type Transform = Callable[[Array], Array]
 
 
 def pick(log_weights: Array, random: np.random.Generator) -> Array:
@@ -45,23 +49,33 @@ class Logistic:
         return points[pick(np.vecdot(z, z) / 2 - nll.at_each(points) - prior, random)]
 
 
-class Numbers:
-    """A Normal linear regression of a column, or of its logarithm if that is nearer to Normal.
+def _normalising(seen: Array) -> tuple[Transform, Transform]:
+    """To a scale on which the values are nearly Normal, and back.
 
-    On standardised columns the coefficients have a Normal(0, 1) prior.
+    That is their own or their logarithm's, by Box and Cox's (1964) likelihood. If that is still
+    skewed or has outliers, it is the Normal scores of their ranks.
     """
+    logged = seen.min() > 0 and np.log(np.log(seen).std() / seen.std()) < -np.log(seen).mean()
+    scores = np.log(seen) if logged else seen
+    z = (scores - scores.mean()) / scores.std()
+    if abs(np.mean(z**3)) <= MOST_SKEW and np.mean(z**4) <= MOST_KURTOSIS:
+        return (np.log, np.exp) if logged else (np.positive, np.positive)
+    values, counts = np.unique(seen, return_counts=True)
+    scores = special.ndtri((counts.cumsum() - counts / 2) / len(seen))
+    return lambda x: np.interp(x, values, scores), lambda z: np.interp(z, scores, values)
+
+
+class Numbers:
+    """A Normal linear regression. On standardised columns the coefficients are Normal(0, 1)."""
 
     def __init__(self, seen: Array) -> None:
-        # Box and Cox's (1964) likelihood, at the powers 0 and 1.
-        self._logged = bool(
-            seen.min() > 0 and np.log(np.log(seen).std() / seen.std()) < -np.log(seen).mean()
-        )
-        scores = np.log(seen) if self._logged else seen
-        self._mean, self._sd, self._variance = scores.mean(), scores.std() or 1.0, 1.0
+        self._forward, self._back = _normalising(seen)
+        scores = self._forward(seen)
+        self._mean, self._sd, self._variance = scores.mean(), scores.std(), 1.0
 
     def features(self, values: Array) -> Array:
         """(rows, 1): the column as a predictor of the others."""
-        return ((np.log(values) if self._logged else values)[:, None] - self._mean) / self._sd
+        return (self._forward(values)[:, None] - self._mean) / self._sd
 
     def candidates(
         self, values: Array, gap: Array, others: Array, random: np.random.Generator
@@ -78,7 +92,7 @@ class Numbers:
         self._variance = squares / random.chisquare(len(target))
         noise = random.standard_normal((CANDIDATES - 1, len(gap)))
         drawn = self._mean + self._sd * (fitted[gap] + self._variance**0.5 * noise)
-        found = np.vstack([values[gap], np.exp(drawn) if self._logged else drawn])
+        found = np.vstack([values[gap], self._back(drawn)])
         return found, np.zeros(found.shape)
 
 

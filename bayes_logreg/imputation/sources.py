@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from numbers import Integral
 from os import PathLike
 
 import numpy as np
 
+from bayes_logreg.core.separation import aliased_terms
 from bayes_logreg.design.coding import Coding
 from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.from_table import from_table, open_table
@@ -52,8 +54,8 @@ def _count(options: Options) -> int:
     return int(count)
 
 
-def _refuse_products(draft: Dataset, gaps: Mapping[str, Array]) -> None:
-    """A square or product that was computed beforehand would not follow what it is made of."""
+def _refuse_derived(draft: Dataset, gaps: Mapping[str, Array]) -> None:
+    """A sum or product that was computed beforehand would not follow what it is made of."""
     rows, schema = ~np.logical_or.reduce(list(gaps.values())), draft.schema
     if rows.sum() <= 2 * len(schema.columns):
         return
@@ -68,6 +70,12 @@ def _refuse_products(draft: Dataset, gaps: Mapping[str, Array]) -> None:
                 f"{name} is computed from {listing(dict.fromkeys([first, second]))}, and would "
                 f"not follow their imputed values; write {term} in the formula in its place."
             )
+    tied = aliased_terms(part) & (np.ptp(part.design, axis=0) > 0)
+    if gaps.keys() & compress(schema.columns, tied & ~part.scaling.two_valued):
+        raise InputError(
+            f"{listing(compress(schema.columns, tied))} are collinear in the complete rows, so "
+            "only imputed values would tell their effects apart; drop one of them."
+        )
 
 
 def _with_gaps(formula: str, source: object, options: Options) -> Dataset:
@@ -96,7 +104,7 @@ def _with_gaps(formula: str, source: object, options: Options) -> Dataset:
     if not gaps:
         note = "No predictor is missing in the rows used, so nothing was imputed."
         return _noting(from_table(formula, table, options), note)
-    _refuse_products(draft, gaps)
+    _refuse_derived(draft, gaps)
     return combine(draft, chained.impute(draft, gaps, count, options.impute_seed), gaps, options)
 
 
