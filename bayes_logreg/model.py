@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from bayes_logreg.analysis import imputed, steadiness
+from bayes_logreg.analysis import by_set, imputed, steadiness
 from bayes_logreg.analysis.checks import Checks, rank_checks
 from bayes_logreg.analysis.comparison import Comparison, SeparationVerdict
 from bayes_logreg.analysis.leave_one_out import held_out
@@ -23,7 +23,7 @@ from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.from_arrays import from_arrays
 from bayes_logreg.design.from_table import in_row_order, open_table
 from bayes_logreg.design.new_rows import read_new_rows
-from bayes_logreg.design.options import ROLES, Options, PerRow, Tokens, read_tokens
+from bayes_logreg.design.options import ROLES, Options, PerRow, Tokens, read_order, read_tokens
 from bayes_logreg.design.stated_priors import PriorSpec
 from bayes_logreg.display import Displayable
 from bayes_logreg.errors import InputError, Unavailable, check_probability
@@ -55,7 +55,8 @@ class Model(Displayable):
         weights: the column of frequency weights.
         offset: a column, or an expression such as "log(time)", added to the log odds.
         priors: one prior for every slope, or a dict by term, in which "*" means the other slopes.
-        family: "binary" (or "binomial") or "multinomial".
+        family: "binary" (or "binomial"), "multinomial" or "ordinal".
+        order: an ordinal outcome's classes, from lowest to highest. Numbers need none.
         missing: more cell values that mean missing; "" alone means that only empty cells do.
         real: numbers, such as 999, that look like a code for a missing value and are not.
         encoding: of a text, Stata or SPSS file, if it is guessed wrongly.
@@ -88,6 +89,7 @@ class Model(Displayable):
         decimal: str | None = None,
         impute: bool | int = False,
         impute_seed: int = 0,
+        order: Tokens = None,
     ) -> None:
         options = Options(
             event=event,
@@ -103,6 +105,7 @@ class Model(Displayable):
             decimal=decimal,
             impute=impute,
             impute_seed=impute_seed,
+            order=read_order(order),
         )
         dataset = read_rows(formula, data, options)
         source = repr(str(dataset.path)) if dataset.path else "data"
@@ -239,6 +242,8 @@ class Model(Displayable):
         """Leave-one-out scores and calibration, and for the posterior a predictive check."""
         require_unimputed_rows(self.data)
         fit = self.fit(method, **sampling)
+        if not self.data.problem.family.by_row:
+            return by_set.check(fit, Sampling(**sampling))
         return Checks(fit, held_out(fit, Sampling(**sampling)))
 
     def validate(

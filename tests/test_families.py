@@ -104,14 +104,6 @@ def test_new_groups_are_integrated_over(herds):
     assert fit.group_effects().loc[("herd", "7"), "estimate"] > 0.5
 
 
-@pytest.mark.parametrize(
-    "term", ["(x | g)", "(1 + x | g)", "(0 + log(z) | g)", "(1 | g/d)", "(x || g)"]
-)
-def test_random_slopes_are_refused(term):
-    with pytest.raises(blr.InputError, match="Random slopes"):
-        blr.Model(f"y ~ x + {term}", simulated())
-
-
 def test_learned_scale_matches_quadrature():
     hours, passed = blr.study_hours().to_numpy().T
     slope, level = np.meshgrid(np.linspace(-3, 12, 1501), np.linspace(-12, 12, 121))

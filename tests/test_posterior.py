@@ -19,7 +19,7 @@ from bayes_logreg.estimators.posterior import whiten
 from bayes_logreg.sampling import independence, native, nuts
 from bayes_logreg.sampling.chains import rough_diagnostics
 from bayes_logreg.sampling.proposal import Proposal
-from bayes_logreg.sampling.whitening import unwhiten
+from bayes_logreg.sampling.whitening import Form, unwhiten
 
 HOURS, PASSED = blr.study_hours().to_numpy().T
 SLOPE_SD = 2.5 / (2 * HOURS.std(ddof=1))
@@ -63,7 +63,11 @@ def test_the_seed_decides_the_draws(sampler):
 def grouped_data():
     data = simulated(90)
     return data.assign(
-        site=np.arange(90) % 9, batch=np.arange(90) // 23, n=3, k=lambda f: f.y + f.d
+        site=np.arange(90) % 9,
+        batch=np.arange(90) // 23,
+        row=np.arange(90) // 3,
+        n=3,
+        k=lambda f: f.y + f.d,
     )
 
 
@@ -86,6 +90,8 @@ MODELS = {
         "g ~ x + z + d",
         {"family": "multinomial", "priors": {"x": "student_t(4,0,1)", "z": "learned"}},
     ),
+    "matched": ("d ~ x + g + strata(row)", {}),
+    "ordinal slopes": ("k ~ x + z + (1 + x | site) + (1 | batch)", {"family": "ordinal"}),
     "three spreads": (
         "y ~ x + z + (1 | site) + (1 | batch)",
         {
@@ -100,7 +106,7 @@ MODELS = {
 
 
 def numpy_density(problem, whitening, z):
-    points, jacobian = unwhiten(z, whitening, len(problem.groups), len(problem.priors.spreads))
+    points, jacobian = unwhiten(z, whitening, Form.of(problem))
     return (
         problem.priors.log_density(points)
         + jacobian
@@ -130,17 +136,17 @@ def test_compiled_pymc_density_equals_numpy(name):
     assert compiled(z[0])[1] == pytest.approx((up - down) / 2e-5, abs=1e-5)
 
 
-@pytest.mark.parametrize("name", ["multinomial", "three spreads"])
+@pytest.mark.parametrize("name", ["multinomial", "three spreads", "ordinal slopes"])
 def test_whitening_reports_its_true_jacobian(name):
     formula, keywords = MODELS[name]
     problem = blr.Model(formula, grouped_data(), **keywords).data.problem
-    whitening, layout = whiten(problem), (len(problem.groups), len(problem.priors.spreads))
+    whitening, layout = whiten(problem), Form.of(problem)
     gaps = []
     for z in np.random.default_rng(1).normal(size=(3, whitening.dimension)):
         up, down = (
-            unwhiten(z + step * np.eye(len(z)), whitening, *layout)[0] for step in (1e-5, -1e-5)
+            unwhiten(z + step * np.eye(len(z)), whitening, layout)[0] for step in (1e-5, -1e-5)
         )
-        gaps.append(np.linalg.slogdet((up - down) / 2e-5)[1] - unwhiten(z, whitening, *layout)[1])
+        gaps.append(np.linalg.slogdet((up - down) / 2e-5)[1] - unwhiten(z, whitening, layout)[1])
     assert np.ptp(gaps) < 1e-5
 
 
@@ -157,10 +163,11 @@ def test_to_pymc_has_the_density_and_the_variables_of_a_fit(name):
         tree, point = fit.idata.posterior.isel(chain=0, draw=draw), fit._estimate.points[draw]
         coef, density = evaluate({rv.name: tree[rv.name].data for rv in model.free_RVs})
         assert coef == pytest.approx(tree["coef"].to_numpy())
+        _, effects, log_spreads, angles = problem.shape.split(point)
         sizes = [1 - block.parts * block.size for block in problem.priors.scaled_blocks]
-        expected = (
-            problem.priors.log_density(point) - problem.shape.split(point).log_spreads @ sizes
-        )
+        expected = problem.priors.log_density(point) - log_spreads @ sizes
+        for angle in angles:  # PyMC has the Beta variable itself, and independent effects
+            expected += (2 - len(effects[-1])) * np.log(np.cosh(angle / 2))
         gaps.append(density - expected + NegativeLogLikelihood(problem).at_each(point[None])[0])
     assert np.ptp(gaps) < 1e-8
 
@@ -292,7 +299,7 @@ def test_a_proposal_with_stretched_tails_states_its_own_density():
 def test_single_precision_scoring_matches_double(weights):
     problem = blr.Model("y ~ x + z", simulated(100_000).assign(w=weights), weights="w").data.problem
     whitening, z = whiten(problem), np.random.default_rng(0).normal(size=(50, 3))
-    points = unwhiten(z, whitening, 0, 0)[0]
+    points = unwhiten(z, whitening, Form.of(problem))[0]
     errors = independence._losses(problem, whitening, z, points) - NegativeLogLikelihood(
         problem
     ).at_each(points)

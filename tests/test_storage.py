@@ -23,6 +23,8 @@ CASES = [
     ("g ~ scale(x)", "posterior", {"family": "multinomial"}),
     ("y ~ bs(x, df=4) + (1 | site)", "posterior", {}),
     ("y ~ x + z", "map", {"priors": "learned"}),
+    ("g ~ x + e", "mle", {"family": "ordinal", "order": "c,a,b"}),
+    ("y ~ x + (x | site)", "posterior", {}),
 ]
 
 

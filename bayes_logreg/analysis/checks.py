@@ -41,6 +41,11 @@ class Checks(Displayable):
     def _problem(self) -> Problem:
         return self.fit.require_data("A check").problem
 
+    @property
+    def size(self) -> float:
+        """How many observations the totals are over."""
+        return sum(self.fit.schema.rows.class_totals)
+
     @cached_property
     def _baseline_losses(self) -> Array:
         """By the rate among the other observations, kept off zero by half a count a class."""
@@ -116,7 +121,7 @@ class Checks(Displayable):
     @cached_property
     def gain(self) -> tuple[float, float]:
         """The elpd gained over the overall rate alone, and its standard error."""
-        held, total = self.held_out, sum(self.fit.schema.rows.class_totals)
+        held, total = self.held_out, self.size
         return weighted_total(self._baseline_losses - held.losses, held.observations.count, total)
 
     @property
@@ -145,7 +150,7 @@ class Checks(Displayable):
 def rank_checks(checks: dict[str, Checks]) -> pd.DataFrame:
     """Models of the same rows, best first, each against the best."""
     best = max(checks.values(), key=lambda check: check.scores["elpd_loo"])
-    total = sum(best.fit.schema.rows.class_totals)
+    total = best.size
     rows = {}
     for name, check in checks.items():
         gain = best.held_out.losses - check.held_out.losses

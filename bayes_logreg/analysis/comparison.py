@@ -112,7 +112,12 @@ class Comparison(Displayable):
     def overdispersion(self) -> dict[str, float] | None:
         """For grouped counts: Pearson's chi-square over its degrees of freedom, and its p-value."""
         problem, binomials = self.data.problem, self.data.schema.rows.binomials
-        if not binomials or problem.groups or binomials == problem.trials.sum():
+        if (
+            not binomials
+            or problem.groups
+            or not problem.family.by_row
+            or binomials == problem.trials.sum()
+        ):
             return None
         rank = problem.shape.terms - aliased_directions(problem).shape[1]
         if (df := binomials - rank) <= 0:

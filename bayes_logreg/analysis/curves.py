@@ -43,7 +43,8 @@ def predictors(data: Dataset) -> list[str]:
         )
 
     return sorted(
-        (n for n in schema.encoder.formula.variables if n not in schema.groups), key=few_values
+        (n for n in schema.encoder.formula.variables if n not in schema.encoder.formula.groups),
+        key=few_values,
     )
 
 

@@ -42,7 +42,7 @@ class PooledSensitivity(Sensitivity):
 
 
 def _imputations_following(
-    problem: Problem, before: Estimate, change: Change, moved: Moved, watched: Rows
+    problem: Problem, before: Estimate, change: Change, moved: Moved, watched: Problem
 ) -> Moved:
     """Add the move that imputing again would make, without the noise of doing so.
 
@@ -58,7 +58,7 @@ def _imputations_following(
     gain = (0 if change.becomes is None else logs[:, change.becomes]) - logs[:, change.seen]
     shift = special.softmax(gain) @ centres - centres.mean(axis=0)
     held, following = problem.family.probabilities(
-        before.log_odds(np.array([centre, centre + shift]), watched)
+        before.log_odds(np.array([centre, centre + shift]), Rows.of(watched))
     )
     coef = moved.coef + (problem.to_user @ shift[: problem.shape.coefficients])
     return replace(moved, coef=coef, chances=(moved.chances + following - held).clip(0, 1))

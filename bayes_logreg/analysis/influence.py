@@ -8,7 +8,8 @@ from bayes_logreg.analysis.refits import (
     refit_changed,
     run_all,
 )
-from bayes_logreg.core.observations import Observations, gradients
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
+from bayes_logreg.core.observations import Observations, changed, gradients
 from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.estimators.draws import Draws
@@ -59,7 +60,9 @@ def most_influential(
         leverage = ((x @ covariance[: x.shape[1], : x.shape[1]]) * x).sum(axis=1)
         return np.array([((gradient @ covariance) * gradient).sum(axis=1), leverage])
 
-    both = np.hstack(list(map_blocks(scores, len(observations), len(covariance))))
+    both = np.hstack(
+        list(map_blocks(scores, len(observations), len(covariance) if problem.family.by_row else 1))
+    )
     in_turn = np.argsort(-both, axis=1, kind="stable")[:, :count].T.ravel()
     return np.sort(list(dict.fromkeys(in_turn.tolist()))[:count])
 
@@ -76,7 +79,7 @@ def choose_changes(problem: Problem, guide: Estimate) -> list[Change]:
     chosen = observations[
         most_influential(problem, guide, observations, affordable_refits(problem))
     ]
-    chances = problem.fitted(guide.centre, chosen.row).probabilities()
+    chances = problem.fitted(guide.centre).probabilities()[:, chosen.row]
     chances[chosen.seen, np.arange(len(chosen))] = np.inf
     least_likely = chances.argmin(axis=0).tolist()
     pairs = list(zip(chosen.row.tolist(), chosen.seen.tolist(), strict=True))
@@ -84,16 +87,29 @@ def choose_changes(problem: Problem, guide: Estimate) -> list[Change]:
     return drops + [Change(*pair, other) for pair, other in zip(pairs, least_likely, strict=True)]
 
 
-def watched_rows(problem: Problem, changes: list[Change]) -> Rows:
+def watched_rows(problem: Problem, changes: list[Change]) -> Problem:
     """The rows whose predictions are compared: the changed ones, and others from all over."""
     positions = np.union1d(spread_out_rows(problem.rows, WATCHED_ROWS), [c.row for c in changes])
-    return Rows.of(problem)[positions]
+    sets = problem.family.sets
+    return problem.take(positions if sets is None else np.isin(sets, sets[positions]))
 
 
-def answer(estimate: Estimate, schema: Schema, watched: Rows) -> Moved:
-    """An estimate's coefficients and predictions."""
+def _by_draw(watched: Problem, points: Array) -> Array:
+    """(points, classes, rows) probabilities."""
+    width = watched.rows * watched.family.cost
+    parts = map_blocks(
+        lambda some: watched.fitted(points[some]).probabilities(), len(points), width, 1
+    )
+    return np.concatenate(list(parts))
+
+
+def answer(estimate: Estimate, schema: Schema, watched: Problem) -> Moved:
+    """An estimate's coefficients and predictions. In matched sets those are within the set."""
     coef = estimate.moments()[0][: len(schema.terms)]
-    return Moved(coef, estimate.predict(watched, None)[0], estimate)
+    if watched.family.by_row:
+        return Moved(coef, estimate.predict(Rows.of(watched), None)[0], estimate)
+    chances = _by_draw(watched, estimate.draws.points if estimate.draws else estimate.centre[None])
+    return Moved(coef, chances.mean(axis=0) * (np.nan if estimate.infinite else 1), estimate)
 
 
 def fan(before: Moved, after: list[Moved | None], rows: Rows) -> Array:
@@ -112,25 +128,19 @@ def fan(before: Moved, after: list[Moved | None], rows: Rows) -> Array:
 
 
 def _reweighted(
-    problem: Problem, posterior: Draws, changes: list[Change], watched: Rows
+    problem: Problem, posterior: Draws, changes: list[Change], watched: Problem
 ) -> dict[Change, Moved]:
     """The changed posteriors that the present draws can represent, by importance weights."""
-    log_chances = problem.fitted(
-        posterior.points, np.array([c.row for c in changes])
-    ).log_probabilities()
-    ratios = np.array(
-        [
-            min(1, problem.counts[c.seen, c.row])
-            * (
-                (0 if c.becomes is None else log_chances[:, c.becomes, i])
-                - log_chances[:, c.seen, i]
-            )
-            for i, c in enumerate(changes)
-        ]
-    )
+    ratios = np.empty((len(changes), len(posterior.points)))
+    for ratio, change in zip(ratios, changes, strict=True):
+        rows, counts = changed(problem, change.row, change.seen, change.becomes)
+        before = problem.take(rows)
+        ratio[:] = NegativeLogLikelihood(before).at_each(posterior.points)
+        if counts.any():
+            ratio -= NegativeLogLikelihood(replace(before, counts=counts)).at_each(posterior.points)
     weights, pareto_k = smoothed_weights(ratios)
     draws = posterior.values(posterior.basis.to_user)
-    chances = np.tensordot(weights, posterior.chances(watched), 1)
+    chances = np.tensordot(weights, _by_draw(watched, posterior.points), 1)
     usable = (pareto_k <= LARGEST_PARETO_K) & (1 / (weights**2).sum(axis=1) > 200)
     found = {}
     for i in np.flatnonzero(usable):
@@ -147,7 +157,7 @@ def _refitted(
     change: Change,
     method: MethodName,
     schema: Schema,
-    watched: Rows,
+    watched: Problem,
     sampling: Sampling,
 ) -> Moved | None:
     result = refit_changed(problem, change.row, change.seen, change.becomes, method, sampling)
@@ -158,7 +168,7 @@ def _refitted(
 
 
 def after_changes(
-    problem: Problem, fit: Fit, changes: list[Change], watched: Rows, sampling: Sampling
+    problem: Problem, fit: Fit, changes: list[Change], watched: Problem, sampling: Sampling
 ) -> list[Moved | None]:
     """A method's answer after each change; None where it could not be refitted."""
     found: dict[Change, Moved | None] = {}

@@ -97,7 +97,8 @@ def p_values(data: Dataset, posterior: Draws) -> pd.Series:
     numeric = {
         name: column[rows]
         for name in schema.encoder.formula.variables
-        if name not in schema.groups and not isinstance(column := data.columns[name], Labels)
+        if name not in schema.encoder.formula.groups
+        and not isinstance(column := data.columns[name], Labels)
     }
     found |= _curve_ps(problem, draws[spread_out_rows(len(draws), CHECKED_DRAWS)], numeric)
     # The overall rate is not counted: an intercept fits it, so it raises no false alarms.

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import uuid4
 
 from bayes_logreg import progress
+from bayes_logreg.core.observations import changed
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.errors import InputError
@@ -73,14 +74,9 @@ def refit_changed(
     sampling: Sampling,
 ) -> Estimate | None:
     """Refit with one observation dropped, or moved to another class. None if the method fails."""
-    counts = problem.counts[:, row].copy()
-    moved = min(1.0, counts[seen])
-    counts[seen] -= moved
-    if becomes is not None:
-        counts[becomes] += moved
-    changed = problem.with_counts(row, counts)
+    altered = problem.with_counts(*changed(problem, row, seen, becomes))
     try:
-        result = estimate(changed, method, sampling) if changed.rows else None
+        result = estimate(altered, method, sampling) if altered.rows else None
     except InputError:
         return None
     return result.without_rows() if result else None

@@ -23,6 +23,7 @@ from bayes_logreg.display import Displayable
 from bayes_logreg.errors import Unavailable
 from bayes_logreg.estimators.methods import MethodName, Sampling
 from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.priors.correlations import mixed
 
 MEASURES = ("bias", "rmse", "coverage", "infinite", "power")
 MOST_ROWS = 10_000_000
@@ -125,14 +126,13 @@ class _Plan:
 
 def _simulated(problem: Problem, point: Array, rows: int | None, seed: int) -> Problem:
     """A new study. Its groups are new ones, drawn with the true spread."""
-    random, (coef, _, log_spreads) = np.random.default_rng(seed), problem.shape.split(point)
+    random, (coef, _, log_spreads, angles) = np.random.default_rng(seed), problem.shape.split(point)
     if rows is not None:
         problem = resample(problem, random, rows).of(problem)
-    effects = [
-        np.exp(log_spread) * random.standard_normal(size)
-        for log_spread, size in zip(log_spreads, problem.shape.group_sizes, strict=False)
-    ]
-    point = np.concatenate([coef.ravel(), *effects, log_spreads])
+    independent = [random.standard_normal(size) for size in problem.shape.group_sizes]
+    standard = mixed(problem.shape.correlations.root(angles), independent)
+    effects = [sd * z for sd, z in zip(np.exp(log_spreads), standard, strict=False)]
+    point = np.concatenate([coef, *effects, log_spreads, angles])
     return replace(problem, counts=problem.simulate(point, random).astype(float))
 
 

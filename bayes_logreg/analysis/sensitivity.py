@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -55,7 +54,9 @@ def widening_moves(refits: pd.DataFrame) -> pd.DataFrame:
 
 def stated_priors(schema: Schema) -> dict[str, PriorUsed]:
     """The priors of the slopes that have one to widen."""
-    priors = dict(zip(schema.terms, cycle(schema.priors[: len(schema.columns)])))
+    priors = {
+        term: schema.priors[j] for term, j in zip(schema.terms, schema.term_columns, strict=True)
+    }
     return {term: priors[term] for term in schema.slope_terms if priors[term].scale}
 
 
@@ -142,7 +143,7 @@ class Sensitivity(Displayable):
         """What the priors alone expect of each class; None if any prior is flat."""
         fit = self.widened[1]
         problem = fit.require_data("A prior predictive check").problem
-        if problem.priors.flat.any():
+        if problem.priors.flat.any() or not problem.family.by_row:
             return None
         sample = problem.take(spread_out_rows(problem.rows, 1000))
         random = np.random.default_rng(fit.require_posterior("A seed").seed)

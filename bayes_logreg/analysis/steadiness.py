@@ -50,7 +50,7 @@ class Steadiness(Displayable):
         moves = np.abs(after.chances - before.chances)
         moves[np.isnan(after.chances) != np.isnan(before.chances)] = 1  # it could be anything
         size = np.nan_to_num(np.abs(shift), nan=-1, posinf=np.inf)
-        size = size * np.tile(schema.scaling.unit, len(schema.outcome.classes) - 1)
+        size = size * schema.scaling.unit[schema.term_columns]
         j = int(np.where(schema.slopes | ~schema.slopes.any(), size, -np.inf).argmax())
         return {
             "term": schema.terms[j],

@@ -35,13 +35,16 @@ def by_term(stated: Mapping[str, float], schema: Schema) -> dict[str, float]:
     """The stated log odds ratios. A variable with one coefficient may stand for that term."""
     if not isinstance(stated, Mapping):
         raise InputError(f"Give {option('truth')} a log odds ratio by term, as in {{'age': 0.1}}.")
-    aliases = dict(zip(schema.terms, column_aliases(schema.encoder), strict=False))
+    by_column = column_aliases(schema.encoder)
+    aliases = {
+        term: by_column[j] for term, j in zip(schema.terms, schema.term_columns, strict=True)
+    }
     found: dict[str, float] = {}
     for name, value in stated.items():
         terms = [name] if name in schema.terms else [t for t in aliases if name in aliases[t]]
         if len(terms) > 1:
             raise InputError(f"{name} has several terms; give the truth of {listing(terms)}.")
-        if not terms or (terms != [name] and len(aliases) < len(schema.terms)):
+        if not terms:
             raise unknown("term", name, schema.terms)
         if not (isinstance(value, Real) and np.isfinite(float(value))):
             raise InputError(f"The truth of {name} must be a finite log odds ratio, not {value!r}.")

@@ -54,7 +54,8 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("the data").add_argument
     add("--event", metavar="LEVEL", help="the outcome value that is the event")
-    add("--family", default="binary", help="binary (the default) or multinomial")
+    add("--family", default="binary", help="binary (the default), multinomial or ordinal")
+    add("--order", metavar="A,B,C", help="an ordinal outcome's classes, the lowest first")
     add("--trials", metavar="COL|N", help="totals, for a count or a proportion of successes")
     add("--weights", metavar="COL", help="frequency weights")
     add("--offset", metavar="COL", help="added to the log odds")

@@ -4,11 +4,13 @@ The joint mode of such a model is useless: it runs to a spread of zero. So this 
 Newton steps on everything else with MacKay's (1992) update of the spreads, which climbs
 their approximate marginal posterior.
 
-The largest grouping is called inner. Its block of the Hessian is diagonal and is never built
-as a matrix. The coefficients and any smaller groupings are outer.
+The largest grouping is called inner. Its part of the Hessian has one small block for each group,
+and is never built as a whole. The coefficients and any smaller groupings are outer. Correlations
+are taken as zero.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import optimize, sparse
@@ -26,17 +28,30 @@ class Laplace:
     """The mode given the spreads, and the Hessian of the negative log posterior there."""
 
     outer: Array
-    inner: Array
+    inner: Array  # (groups, effects)
     log_spreads: Array
     outer_curvature: Array  # (outer, outer), priors included
-    cross: Array  # (inner, outer)
-    inner_information: Array  # (inner,), from the likelihood alone
-    inner_precision: Array  # (inner,), prior included
+    cross: Array  # (groups, effects, outer)
+    inner_information: Array  # (groups, effects, effects), from the likelihood alone
+    inner_precision: Array  # the same, prior included
+
+    @cached_property
+    def inner_variance(self) -> Array:
+        return np.linalg.inv(self.inner_precision)
+
+    @cached_property
+    def response(self) -> Array:
+        """(groups, effects, outer): how far the inner mode falls as an outer variable rises."""
+        return self.inner_variance @ self.cross
 
     @property
     def marginal_curvature(self) -> Array:
-        """The outer curvature once the inner intercepts are integrated out."""
-        return self.outer_curvature - (self.cross.T / self.inner_precision) @ self.cross
+        """The outer curvature once the inner effects are integrated out."""
+        return self.outer_curvature - np.tensordot(self.cross, self.response, ((0, 1), (0, 1)))
+
+    @property
+    def point(self) -> Array:
+        return np.concatenate([self.outer, self.inner.T], axis=None)
 
 
 def scaled_by(problem: Problem, spread: int, outer: int) -> Array:
@@ -55,52 +70,56 @@ def _expand(problem: Problem, point: Array, log_spreads: Array) -> tuple[Laplace
     gradient = likelihood(point)[1] + priors.penalty(coef)[1]
     curvature = likelihood.curvature(point) + priors.curvature(coef, convex=True)
     if not problem.groups:
-        none = np.empty(0)
-        return Laplace(
-            coef, none, log_spreads, curvature, np.empty((0, len(coef))), none, none
-        ), gradient
+        blocks = np.empty((0, 1, 1))
+        cross = np.empty((0, 1, len(coef)))
+        return Laplace(coef, blocks[:, 0], log_spreads, curvature, cross, blocks, blocks), gradient
 
-    fitted = problem.fitted(point)
-    rows = np.arange(problem.rows)
-    membership = sparse.vstack(
-        [
-            sparse.csr_array((np.ones(problem.rows), (g.index, rows)), (g.size, problem.rows))
-            for g in problem.groups
-        ],
-        format="csr",
+    fitted, rows, ones = problem.fitted(point), np.arange(problem.rows), np.ones(problem.rows)
+    membership = [
+        sparse.csr_array(
+            (ones * g.effect.multiplier(problem.design), (g.index, rows)), (g.size, len(rows))
+        )
+        for g in problem.groups
+    ]
+    every, (weights, mixed) = (
+        sparse.vstack(membership, format="csr"),
+        fitted.shift_curvature(problem.counts, problem.trials),
     )
     precision = np.repeat(np.exp(-2 * log_spreads[: len(problem.groups)]), shape.group_sizes)
-    slope = membership @ fitted.residuals(problem.counts, problem.trials)[0] + precision * effects
-    weighted = (membership * fitted.weights(problem.trials)).tocsr()
-    small = len(effects) - shape.group_sizes[-1]
-    cross = np.hstack([weighted @ problem.design, (weighted @ membership[:small].T).toarray()])
+    slope = (
+        every @ fitted.residuals(problem.counts, problem.trials).sum(axis=0) + precision * effects
+    )
+    weighted, inner = (every * weights).tocsr(), membership[-shape.inner :]
+    small = len(effects) - shape.inner * shape.group_sizes[-1]
+    cross = np.hstack(
+        [weighted @ problem.design, every @ mixed, (weighted @ every[:small].T).toarray()]
+    )
     curvature = np.vstack([np.hstack([curvature, cross[:small, : len(coef)].T]), cross[:small]])
     curvature[len(coef) :, len(coef) :] += np.diag(precision[:small])
-    information = weighted[small:].sum(axis=1)
-    outer, inner = np.split(point, [len(coef) + small])
+    information = np.array([[(a * b) @ weights for a in inner] for b in inner]).T
     laplace = Laplace(
-        outer,
-        inner,
+        point[: len(coef) + small],
+        effects[small:].reshape(shape.inner, -1).T,
         log_spreads,
         curvature,
-        cross[small:],
+        cross[small:].reshape(shape.inner, -1, cross.shape[1]).swapaxes(0, 1),
         information,
-        information + precision[small:],
+        information + np.diag(precision[small :: shape.group_sizes[-1]]),
     )
     return laplace, np.concatenate([gradient, slope])
 
 
 def _newton_step(problem: Problem, at: Laplace, gradient: Array, root: Array) -> Array:
     """The next point: a Newton step, shortened if that is better."""
-    outer_slope, inner_slope = np.split(gradient, [len(at.outer)])
-    outer = -root @ ((outer_slope - (inner_slope / at.inner_precision) @ at.cross) @ root)
-    inner = -(inner_slope + at.cross @ outer) / at.inner_precision
-    lengths = np.array([1, 0.5, 0.2, 0.05, 0.005])[:, None]
-    points = np.concatenate([at.outer, at.inner]) + lengths * np.concatenate([outer, inner])
-    full = np.hstack([points, np.tile(at.log_spreads, (len(points), 1))])
-    return points[
-        np.argmin(NegativeLogLikelihood(problem).at_each(full) - problem.priors.log_density(full))
-    ]
+    inner_slope = gradient[len(at.outer) :].reshape(at.inner.T.shape).T
+    outer = -root @ ((gradient[: len(at.outer)] - np.tensordot(inner_slope, at.response)) @ root)
+    inner = -np.matvec(at.inner_variance, inner_slope) - at.response @ outer
+    lengths = np.array([1, 0.5, 0.2, 0.05, 0.005, 0])[:, None]
+    points = at.point + lengths * np.concatenate([outer, inner.T], axis=None)
+    rest = np.pad(at.log_spreads, (0, len(problem.priors.correlations.pairs)))
+    full = np.hstack([points, np.tile(rest, (len(points), 1))])
+    costs = NegativeLogLikelihood(problem).at_each(full) - problem.priors.log_density(full)
+    return points[np.nan_to_num(costs, nan=np.inf).argmin()]
 
 
 def _best_log_spread(prior: Spread, determined: float, squares: float) -> float:
@@ -118,9 +137,9 @@ def _updated_spreads(problem: Problem, at: Laplace, root: Array, point: Array) -
     outer, inner = np.split(point, [len(at.outer)])
     updated = []
     for k, prior in enumerate(problem.priors.spreads):
-        if k == len(problem.groups) - 1:
-            shared = ((at.cross @ root) ** 2).sum(axis=1) / at.inner_precision**2
-            members, variances = inner, 1 / at.inner_precision + shared
+        if 0 <= (a := k - len(problem.groups) + problem.shape.inner) < problem.shape.inner:
+            members = inner.reshape(problem.shape.inner, -1)[a]
+            variances = at.inner_variance[:, a, a] + ((at.response[:, a] @ root) ** 2).sum(axis=1)
         else:
             select = scaled_by(problem, k, len(outer))
             members, variances = select @ outer, ((select @ root) ** 2).sum(axis=1)

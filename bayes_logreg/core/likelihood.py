@@ -7,12 +7,12 @@ The family gives each row's loss, residual and weight at its linear predictor et
 
 import math
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from functools import partial
 
 import numpy as np
 
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.numerics.blocks import Array, sum_blocks
+from bayes_logreg.numerics.blocks import Array, map_blocks, sum_blocks
 
 
 def matrix_width(problem: Problem, points: Array) -> int:
@@ -34,33 +34,39 @@ class NegativeLogLikelihood:
             fitted = problem.fitted(point, rows)
             observed = problem.counts[:, rows], problem.trials[rows]
             gradient = fitted.residuals(*observed) @ problem.design[rows]
-            return np.concatenate([fitted.loss(*observed), gradient], axis=None)
+            return np.append(fitted.loss(*observed), problem.shape.functionals(gradient.ravel()))
 
-        both = sum_blocks(on, problem.rows, width=max(8, problem.shape.terms // 3))
+        both = problem.sum_over_rows(on, width=max(8, problem.shape.terms // 3))
         return both[0], both[1:]
 
     def curvature(self, point: Array) -> Array:
         """The Hessian, which is also the Fisher information. Several points give one each."""
-        problem, shape, each = self.problem, self.problem.shape, point.shape[:-1]
+        problem = self.problem
 
         def on(rows: slice) -> Array:
-            fitted = problem.fitted(point, rows)
-            hessian = np.empty(each + (shape.equations, shape.terms) * 2)
-            for j, k in combinations_with_replacement(range(shape.equations), 2):
-                # A matrix times its own transpose takes half the time of X' W X as written.
-                weights = fitted.weights(problem.trials[rows], j, k)
-                half = problem.design[rows].T * np.sqrt(weights)[..., None, :]
-                gram = half @ half.mT
-                hessian[..., j, :, k, :] = hessian[..., k, :, j, :] = gram if j == k else -gram
-            return hessian.reshape(*each, shape.coefficients, -1)
+            observed = problem.counts[:, rows], problem.trials[rows]
+            return problem.fitted(point, rows).information(problem.design[rows], *observed)
 
-        return sum_blocks(on, problem.rows, matrix_width(problem, point))
+        return problem.sum_over_rows(on, matrix_width(problem, point))
 
     def at_each(self, points: Array) -> Array:
         """The value alone, at each of several points."""
         problem = self.problem
 
-        def on(rows: slice) -> Array:
-            return problem.fitted(points, rows).loss(problem.counts[:, rows], problem.trials[rows])
+        def on(rows: slice, some: slice = slice(None)) -> Array:
+            fitted = problem.fitted(points[some], rows)
+            return fitted.loss(problem.counts[:, rows], problem.trials[rows])
 
-        return sum_blocks(on, problem.rows, len(points))
+        if problem.family.by_row:
+            return sum_blocks(on, problem.rows, len(points) * (1 + problem.shape.gaps))
+        width = problem.rows * problem.family.cost
+        return np.concatenate(list(map_blocks(partial(on, slice(None)), len(points), width, 1)))
+
+
+def log_likelihoods(problem: Problem, points: Array) -> Array:
+    """(points, units): of each row, or of each set of rows that are not independent."""
+
+    def at(some: slice) -> Array:
+        return problem.family.log_likelihoods(problem.fitted(points[some]), problem.counts)
+
+    return np.concatenate(list(map_blocks(at, len(points), problem.rows * problem.family.cost, 1)))

@@ -1,13 +1,14 @@
 """Everything an estimator needs, and nothing about where it came from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from bayes_logreg.core.shape import Effect, Shape
 from bayes_logreg.families.family import Family, Fitted
-from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.blocks import Array, sum_blocks
 from bayes_logreg.numerics.cone import split_space, unit_rows
 from bayes_logreg.numerics.scaling import Scaling
 from bayes_logreg.priors.joint import Priors
@@ -15,38 +16,14 @@ from bayes_logreg.priors.joint import Priors
 
 @dataclass(frozen=True)
 class Grouping:
-    """One intercept for each of `size` groups; `index` gives each row's group."""
+    """An effect that varies by group; `index` gives each row's group."""
 
     index: Array
-    size: int
+    effect: Effect
 
-
-class Parts(NamedTuple):
-    """The pieces of a parameter vector. Leading axes, such as draws, are kept."""
-
-    coef: Array  # (..., equations, terms)
-    effects: list[Array]  # (..., groups) for each grouping
-    log_spreads: Array  # (..., spreads): each grouping's SD, then the learned scale
-
-
-@dataclass(frozen=True)
-class Shape:
-    """How the parameters are laid out in one vector, called a point."""
-
-    equations: int
-    terms: int
-    group_sizes: tuple[int, ...] = ()
-
-    @cached_property
-    def coefficients(self) -> int:
-        return self.equations * self.terms
-
-    def split(self, point: Array) -> Parts:
-        """Cut points into coefficients, group intercepts and log spreads."""
-        ends = np.cumsum([self.coefficients, *self.group_sizes])
-        coef, *effects, log_spreads = np.split(point, ends, axis=-1)
-        coef = coef.reshape(*point.shape[:-1], self.equations, self.terms)
-        return Parts(coef, effects, log_spreads)
+    @property
+    def size(self) -> int:
+        return self.effect.size
 
 
 @dataclass(frozen=True)
@@ -60,12 +37,12 @@ class Problem:
 
     design: Array  # (rows, terms)
     counts: Array  # (classes, rows)
-    offset: Array  # (equations, rows)
+    offset: Array  # (1 or predictors, rows)
     scaling: Scaling
     priors: Priors
     family: Family
     names: tuple[str, ...]  # of the design's columns, for messages
-    groups: tuple[Grouping, ...] = ()  # the one with most groups last
+    groups: tuple[Grouping, ...] = ()  # the largest grouping's effects last
 
     @property
     def rows(self) -> int:
@@ -73,8 +50,8 @@ class Problem:
 
     @cached_property
     def shape(self) -> Shape:
-        sizes = tuple(grouping.size for grouping in self.groups)
-        return Shape(self.family.equations, self.design.shape[1], sizes)
+        effects = tuple(grouping.effect for grouping in self.groups)
+        return Shape(self.family.equations, self.design.shape[1], effects, self.family.gaps)
 
     @cached_property
     def trials(self) -> Array:
@@ -83,28 +60,30 @@ class Problem:
     @cached_property
     def to_user(self) -> Array:
         """User's coefficients = to_user @ working coefficients, both flattened."""
-        return self.scaling.for_equations(self.shape.equations)
+        return self.family.to_user(self.scaling.to_user)
 
     @cached_property
     def reach(self) -> Array:
         """For each coefficient, the most that a unit of it adds to any row's log odds."""
         furthest = np.maximum(self.scaling.highest, -self.scaling.lowest)
-        return np.concatenate([furthest] * self.shape.equations)
+        return np.concatenate([furthest] * self.shape.equations + [np.ones(self.shape.gaps)])
 
     def take(self, rows: Array) -> "Problem":
         """The problem on some of the rows, under the same priors."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        counts = self.counts.take(rows, axis=1)
         return replace(
             self,
             design=self.design.T.take(rows, axis=1).T,
-            counts=self.counts.take(rows, axis=1),
+            counts=counts,
+            family=self.family.for_rows(rows, counts),
             offset=self.offset[:, rows],
             groups=tuple(replace(g, index=g.index[rows]) for g in self.groups),
         )
 
     def holding_at_zero(self, functionals: Array) -> "Problem":
         """The likelihood of a smaller model. The same functionals are zero in every equation."""
-        by_term = functionals.reshape(-1, self.shape.terms)
+        by_term = functionals[:, : self.shape.terms]
         involved = by_term.any(axis=0)
         mixed = self.design[:, involved] @ split_space(unit_rows(by_term[:, involved]))[1]
         design = np.asfortranarray(np.hstack([self.design[:, ~involved], mixed]))
@@ -113,24 +92,30 @@ class Problem:
         scaling = Scaling(self.scaling.intercept, zeros, ones, design.mean(axis=0), *extremes, ones)
         return replace(self, design=design, scaling=scaling, names=("",) * len(ones))
 
-    def with_counts(self, row: int, counts: Array) -> "Problem":
-        """The problem with one row's counts changed; a row left with none is dropped."""
-        if not counts.any():
-            return self.take(np.delete(np.arange(self.rows), row))
+    def with_counts(self, rows: Array, counts: Array) -> "Problem":
+        """The problem with some rows' counts changed; a row left with none is dropped."""
         changed = self.counts.copy()
-        changed[:, row] = counts
-        return replace(self, counts=changed)
+        changed[:, rows] = counts
+        return replace(self, counts=changed).take(changed.any(axis=0))
 
     def linear_predictor(self, points: Array, rows: slice | Array = slice(None)) -> Array:
-        """(..., equations, rows) log odds, offset and group effects included."""
-        terms, start = self.shape.terms, self.shape.coefficients
-        eta = points[..., :start].reshape(-1, terms) @ self.design[rows].T
-        eta = eta.reshape(*points.shape[:-1], self.shape.equations, -1)
+        """(..., predictors, rows) log odds, offset and group effects included."""
+        design, start = self.design[rows], self.shape.coefficients
+        eta = self.shape.log_odds(points, design)
         eta += self.offset[:, rows]
         for grouping in self.groups:
-            eta += points[..., None, start + grouping.index[rows]]
+            effects = points[..., None, start + grouping.index[rows]]
+            eta += (
+                effects
+                if grouping.effect.column is None
+                else effects * grouping.effect.multiplier(design)
+            )
             start += grouping.size
         return eta
+
+    def sum_over_rows(self, work: Callable[[slice], Array], width: int) -> Array:
+        """`work` summed over blocks of rows, if the rows' likelihoods are independent."""
+        return sum_blocks(work, self.rows, width) if self.family.by_row else work(slice(None))
 
     def fitted(self, points: Array, rows: slice | Array = slice(None)) -> Fitted:
         """The rows' likelihood at one point or several."""
@@ -147,7 +132,7 @@ class Rows:
 
     design: Array  # (rows, terms), in working units
     offset: Array
-    groups: list[Array]  # each row's group, or -1 for a new one
+    groups: list[Array]  # by effect: each row's group, or -1 for a new one
 
     @classmethod
     def of(cls, problem: Problem) -> "Rows":

@@ -15,15 +15,19 @@ def require_proper_posterior(problem: Problem) -> None:
     priors = problem.priors
     if not priors.flat.any():
         return
-    flat = [statement for statement in priors.statements if not statement.prior.proper]
+    flat = [s for s in priors.statements if not s.prior.proper and s.rows[0] < problem.shape.terms]
     intercept, names = flat[0].meaning == "intercept", np.array([s.term for s in flat])
-    free = priors.inverse[:, [statement.rows[0] for statement in flat[intercept:]]]
+    free = priors.inverse[
+        : problem.shape.terms, [statement.rows[0] for statement in flat[intercept:]]
+    ]
     design, scaling = standardise(problem.design @ free, problem.trials, intercept)
     part = replace(problem, design=design, scaling=scaling, names=tuple(names))
     loose = aliased_terms(part)
     cause = "collinear"
     if not loose.any():
-        loose = (analyse(part).limits != 0).reshape(-1, len(names)).any(axis=0)
+        if cone := analyse(part).cone:
+            limits = cone.limits(part.shape.in_each_equation(scaling.to_user))
+            loose = (limits != 0).reshape(-1, len(names)).any(axis=0)
         cause = "separated"
     if loose[int(intercept) :].any():
         loose[: int(intercept)] = False  # the intercept at the means moves with any loose slope

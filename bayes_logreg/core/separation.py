@@ -49,16 +49,10 @@ def proves_overlap(problem: Problem, fit: Optimum) -> bool:
     return bool(fit.converged and moves.max() < 0.1 and well_conditioned(problem, fit.curvature))
 
 
-def _faces(problem: Problem) -> tuple[Array, Array, Array]:
-    """The family's inequalities on the coefficients, with each one's rival class and row."""
-    combination, rival, row = problem.family.inequalities(problem.counts)
-    faces = combination[:, :, None] * problem.design[row][:, None, :]
-    return unit_rows(faces.reshape(len(row), -1)), rival, row
-
-
 def find_separation(problem: Problem) -> Separation:
     """Classify every row and coefficient by linear programming."""
-    faces, rival, row = _faces(problem)
+    by_term, ruled_out_by = problem.family.inequalities(problem.design, problem.counts)
+    faces = unit_rows(problem.shape.functionals(by_term))
     strict, inside = strict_faces(faces)
     if not strict.any():
         return Separation("none", np.zeros(problem.shape.coefficients))
@@ -67,10 +61,11 @@ def find_separation(problem: Problem) -> Separation:
         return Separation("none", np.zeros(problem.shape.coefficients))
     inside = inside @ basis
     cone = Cone(basis, essential_faces(unit_rows(faces[strict] @ basis), inside), inside)
-    ruled_out = np.zeros(problem.counts.shape, dtype=bool)
-    ruled_out[rival[strict], row[strict]] = True
+    ruled_out = ruled_out_by(strict)
     kind = "complete" if strict.all() else "quasi-complete"
-    return Separation(kind, cone.limits(problem.to_user), len(set(row[strict])), cone, ruled_out)
+    return Separation(
+        kind, cone.limits(problem.to_user), int(ruled_out.any(axis=0).sum()), cone, ruled_out
+    )
 
 
 @single_threaded_blas
@@ -96,7 +91,7 @@ def overlapping_part(problem: Problem, ruled_out: Array) -> Problem:
 def near_the_boundary(problem: Problem, point: Array) -> Problem | None:
     """The rows that are not fitted all but perfectly, if they are a small part of many."""
     least = max(2000, 50 * len(point))
-    if problem.rows < 4 * least:
+    if problem.rows < 4 * least or not problem.family.by_row:
         return None
     doubt = problem.fitted(point).log_probabilities()
     doubt[problem.counts == problem.trials] = -np.inf
@@ -108,8 +103,10 @@ def near_the_boundary(problem: Problem, point: Array) -> Problem | None:
 def _triangle(problem: Problem) -> Array:
     """The R of a QR factorisation of the design, with its rows at unit length."""
 
+    design = problem.family.identifying(problem.design)
+
     def of(rows: slice) -> Array:
-        return np.linalg.qr(unit_rows(problem.design[rows]), mode="r")
+        return np.linalg.qr(unit_rows(design[rows]), mode="r")
 
     parts = map_blocks(of, problem.rows, min(problem.shape.terms, 16))
     return np.linalg.qr(np.vstack(list(parts)), mode="r")

@@ -14,11 +14,14 @@ PILOT_ROWS_PER_COEFFICIENT = 150
 
 def null_point(problem: Problem) -> Array:
     """No slopes, and intercepts that match the overall rates."""
-    coef = np.zeros((problem.shape.equations, problem.shape.terms))
+    shape, point = problem.shape, np.zeros(problem.shape.coefficients)
     if problem.scaling.intercept:
         totals = problem.counts.sum(axis=1) + 0.5
-        coef[:, 0] = problem.family.link(totals / totals.sum()) - problem.offset.mean(axis=1)
-    return coef.ravel()
+        eta = problem.family.link(totals / totals.sum())
+        intercepts = eta[: shape.equations] - problem.offset[: shape.equations].mean(axis=1)
+        point[: shape.equations * shape.terms : shape.terms] = intercepts
+        point[len(point) - shape.gaps :] = eta[0] - eta[shape.equations :]
+    return point
 
 
 def gentle_fit(problem: Problem, start: Array | None = None, guess: Array | None = None) -> Optimum:
@@ -33,7 +36,7 @@ def gentle_fit(problem: Problem, start: Array | None = None, guess: Array | None
 def starting_point(problem: Problem) -> tuple[Array, Array | None]:
     """A start, and a guess at the NLL's curvature there if one came cheaply."""
     wanted = max(PILOT_ROWS_PER_COEFFICIENT * problem.shape.coefficients, problem.rows // 25, 2000)
-    large = problem.rows > 4 * wanted
+    large = problem.rows > 4 * wanted and problem.family.by_row
     outliers = problem.reach.max() > OUTLYING
     if not (large or outliers):
         return null_point(problem), None

@@ -152,6 +152,11 @@ class Coding:
         name, *others = self._factors[label].variables
         return label if others or isinstance(self.columns[name], Labels) else name
 
+    @property
+    def in_sets(self) -> bool:
+        """Whether matched sets take up the mean log odds."""
+        return not self.scaling.intercept and bool(self.encoder.formula.strata)
+
     def sources(self, variable: str) -> tuple[str, ...]:
         """The table's columns that a variable is made from."""
         return (variable,) if variable in self._names else self._factors[variable].variables
@@ -250,4 +255,9 @@ class Coding:
                         part.by_column[j] = part.by_column.get(j, 0) + vector
                         if rank == 0 and choice is choices[-1]:
                             part.own.append(j)
-        return plain, list(parts.values())
+        absorbed = set(self.encoder.absorbed)  # by matched sets, and so are their own effects
+        return plain, [
+            part
+            for part in parts.values()
+            if not (absorbed and all(absorbed >= set(self.sources(a.variable)) for a in part.axes))
+        ]

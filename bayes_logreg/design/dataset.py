@@ -1,6 +1,6 @@
 """The rows of a model in every form needed later, and the step that adds the priors."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ import pandas as pd
 from bayes_logreg.core.problem import Grouping, Problem
 from bayes_logreg.design import stated_priors
 from bayes_logreg.design.coding import Coding
+from bayes_logreg.design.groupings import GroupEffect
 from bayes_logreg.design.joint_prior import joint_prior
 from bayes_logreg.design.options import Options
 from bayes_logreg.design.outcome import (
@@ -20,9 +21,11 @@ from bayes_logreg.design.schema import Schema, slope_columns
 from bayes_logreg.design.variables import RowsUsed, Variable
 from bayes_logreg.errors import InputError, listing
 from bayes_logreg.families import find_family
+from bayes_logreg.families.conditional import Conditional
 from bayes_logreg.formula.encoder import Encoder, check_size
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.scaling import Scaling
+from bayes_logreg.priors.correlations import Correlations
 from bayes_logreg.priors.group_effects import GroupEffects
 from bayes_logreg.priors.joint import Priors
 from bayes_logreg.reading.columns import Column, Labels
@@ -96,21 +99,33 @@ def assemble(
     counts: Array,
     offset: Array | None,
     variables: dict[str, Variable],
-    groups: Mapping[str, Labels],
+    groups: Sequence[tuple[GroupEffect, Labels]],
     options: Options,
     columns: Mapping[str, Column] | None = None,
+    sets: Array | None = None,
 ) -> tuple[Problem, Schema]:
     """Add the priors to an encoded table."""
     family, names = find_family(outcome.family).of(len(counts)), [names[0] for names in aliases]
+    if sets is not None:
+        family = Conditional.in_sets(sets, counts)
+    elif not family.by_row:
+        raise InputError("For matched sets, add strata(column) to the formula.")
     if family.equations > 1 and (groups or offset is not None):
-        raise InputError("Group intercepts and offsets need a binary outcome; leave them out.")
-    groups = dict(sorted(groups.items(), key=lambda item: len(item[1].levels)))
-    check_size(
-        1, family.equations * len(names) + sum(len(g.levels) for g in list(groups.values())[:-1])
-    )
+        raise InputError("Groups and offsets need a binary or ordinal outcome; leave them out.")
+    if family.ordered and not scaling.intercept:
+        raise InputError("The cuts of an ordinal outcome are its intercepts; remove the 0 or -1.")
+    outer = [each.effect.size for each, _ in groups if each.grouping != groups[-1][0].grouping]
+    check_size(1, family.equations * len(names) + sum(outer))
     stated, group_priors = stated_priors.assign(
-        options.priors, aliases, scaling.intercept, list(groups)
+        options.priors,
+        aliases,
+        scaling.intercept,
+        [(each.name, each.grouping) for each, _ in groups],
     )
+    effects = [
+        each._replace(effect=each.effect.in_own_units()) if by_name else each
+        for (each, _), (_, by_name) in zip(groups, group_priors, strict=True)
+    ]
     trials = counts.sum(axis=0)
     if columns is None:
         columns = _DesignColumns(names, design, scaling)
@@ -122,11 +137,17 @@ def assemble(
         0.0 if offset is None else offset @ trials / trials.sum(),
         family.mixing,
     )
-    groupings = tuple(Grouping(labels.codes, len(labels.levels)) for labels in groups.values())
-    effects = tuple(
-        (GroupEffects(sd), g.size) for sd, g in zip(group_priors, groupings, strict=True)
+    groupings = tuple(
+        Grouping(labels.codes, each.effect)
+        for each, (_, labels) in zip(effects, groups, strict=True)
     )
-    priors = replace(priors, groups=effects)
+    priors = replace(
+        priors.with_gaps(family.gaps) if family.gaps else priors,
+        groups=tuple(
+            (GroupEffects(sd), g.size) for (sd, _), g in zip(group_priors, groupings, strict=True)
+        ),
+        correlations=Correlations(tuple(each.effect.correlated for each in effects)),
+    )
     offset = np.broadcast_to(0.0 if offset is None else offset, (family.equations, len(design)))
     problem = Problem(design, counts, offset, scaling, priors, family, tuple(names), groupings)
     notes = []
@@ -140,7 +161,8 @@ def assemble(
         scaling,
         priors,
         RowsUsed(len(design), counts.sum(axis=1).tolist(), notes=notes),
-        {name: list(labels.levels) for name, labels in groups.items()},
+        {each.grouping: list(labels.levels) for each, labels in groups},
+        effects=effects,
         missing=list(options.missing),
         products={names[j]: made for j, made in coding.products.items() if names[j] in variables},
     )

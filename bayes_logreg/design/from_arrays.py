@@ -70,7 +70,7 @@ def _clean_numbers(
             variables={
                 n: Variable(None, *span) for n, span in zip(names, ranges.T.tolist(), strict=True)
             },
-            groups={},
+            groups=[],
             options=options,
         )
     )

@@ -7,8 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayes_logreg.design import matching
 from bayes_logreg.design.dataset import Dataset, assemble
+from bayes_logreg.design.groupings import group_effects, group_labels
 from bayes_logreg.design.options import ROLES, Options, PerRow
+from bayes_logreg.design.ordering import in_order
 from bayes_logreg.design.outcome import (
     Outcome,
     are_proportions,
@@ -23,6 +26,7 @@ from bayes_logreg.design.totals import refuse_totals
 from bayes_logreg.design.variables import Variable
 from bayes_logreg.errors import InputError, listing, option
 from bayes_logreg.families import find_family
+from bayes_logreg.families.conditional import Conditional
 from bayes_logreg.formula.encoder import Encoder, Locator, check_size
 from bayes_logreg.formula.expressions import Evaluator, Expression, Factor
 from bayes_logreg.formula.parsing import Formula, mentioned, parse_expression
@@ -196,21 +200,6 @@ def _variable(column: Column, trials: Array, labels: Mapping[Code, str]) -> Vari
     return replace(variable, codes={c: position[key] for c, key in keys.items() if key in position})
 
 
-def _groups(formula: Formula, columns: Mapping[str, Column], trials: Array) -> dict[str, Labels]:
-    groups = {name: as_labels(columns[name]) for name in formula.groups}
-    for name, labels in groups.items():
-        if len(labels.levels) < 2:
-            raise InputError(
-                f"Every row has the same {name!r}, so there are no groups; drop (1 | {name})."
-            )
-        if np.bincount(labels.codes, trials).max() <= 1:
-            raise InputError(
-                f"Each {name!r} has a single yes-or-no outcome, which cannot show how much the "
-                f"groups differ; drop (1 | {name})."
-            )
-    return groups
-
-
 def _take(columns: Mapping[str, Column], rows: Array) -> dict[str, Column]:
     """Some rows of each column, without levels that no longer occur."""
     taken = {
@@ -230,7 +219,7 @@ def _refuse_identifiers(encoder: Encoder, columns: Mapping[str, Column], counted
                 raise InputError(
                     f"Column {factor.label!r} has {levels:,} different values in {rows:,} rows, "
                     f"like an ID; leave it out, or write (1 | {factor.label}) for repeated "
-                    "measures."
+                    f"measures or strata({factor.label}) for matched sets."
                 )
 
 
@@ -296,6 +285,8 @@ def from_table(
     }
     if options.event is not None and isinstance(all_rows[formula.outcome.variables[0]], Labels):
         options = replace(options, event=by_code.get(level_key(options.event), options.event))
+    if find_family(options.family).ordered or options.order:
+        all_rows |= in_order(formula.outcome, all_rows, table, options.family, options.order, notes)
     known = [*formula.outcome_variables, *(v for role in roles.values() for v in role.variables)]
     required = {name: all_rows[name] for name in (known if fill else all_rows)}
     rows, dropped, missing = _complete_rows(source_table, required)
@@ -335,6 +326,14 @@ def from_table(
     outcome, counts, outcome_notes = _counts(
         formula.outcome, Evaluator(columns, {}, np.ones(len(rows))), given, options, where
     )
+    if formula.strata:
+        kept = np.flatnonzero(matching.informative(formula, columns, outcome, counts, notes))
+        if len(kept) < len(rows):
+            dropped["no case or no control in their set"] = len(rows) - len(kept)
+        rows, columns, counts = rows[kept], _take(columns, kept), counts[:, kept]
+        given = {name: values[kept] for name, values in given.items()}
+        encoder.absorbed = matching.absorbed(formula, columns, notes)
+        outcome = replace(outcome, family=Conditional.names[0])
     trials = counts.sum(axis=0)
     if given.keys() - {"offset"} and not options.arrays:
         refuse_totals(table, rows, counts, columns)
@@ -342,8 +341,9 @@ def from_table(
     columns = fill(columns) if fill else columns
     _refuse_identifiers(encoder, columns, counted=trials.max() > 1)
     design = encoder.train(columns, trials, where)
+    notes += matching.thin_factors(encoder, trials.sum())
     design, scaling = standardise(
-        design[:, int(formula.intercept) :], trials, formula.intercept, design
+        design[:, int(formula.intercept) :], trials, formula.intercept, design, bool(formula.strata)
     )
     needed = [*formula.variables, *(roles["offset"].variables if "offset" in roles else ())]
     columns = {name: columns[name] for name in needed}
@@ -358,7 +358,8 @@ def from_table(
         variables={
             name: _variable(column, trials, table.labels(name)) for name, column in columns.items()
         },
-        groups=_groups(formula, columns, trials),
+        groups=group_effects(encoder, columns, design, scaling, trials),
+        sets=group_labels(columns, formula.strata).codes if formula.strata else None,
         columns=columns,
         options=options,
     )

@@ -148,7 +148,9 @@ def joint_prior(
         elif size:
             candidates.append(piece)
 
-    candidates += [] if scaling.intercept else [replace(mean, term="mean log odds")]
+    candidates += (
+        [] if scaling.intercept or coding.in_sets else [replace(mean, term="mean log odds")]
+    )
     complete = not candidates and sum(len(piece.matrix) for piece in pieces) == len(names)
     repeats = [] if complete else _fill(pieces, candidates, scaling.unit / scaling.scale)
     priors = _stack(sorted(pieces, key=lambda p: (p.position, p.meaning == "bends")), mixing)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_logreg.core.problem import Rows
+from bayes_logreg.design.groupings import group_labels
 from bayes_logreg.design.new_rows import read_new_rows
 from bayes_logreg.design.options import Tokens, read_tokens
 from bayes_logreg.design.outcome import OPPOSITE, Outcome, as_counts, success_counts
@@ -122,7 +123,7 @@ def read_cases(
         )
     rows = schema.encode({name: columns[name] for name in new.columns}, len(kept), where)
     # Rows from a single group say how the fit does in that group, where they are independent.
-    groups = {name: as_labels(columns[name]).codes for name in schema.groups}
+    groups = {each.grouping: group_labels(columns, each.columns).codes for each in schema.effects}
     groups = {name: codes for name, codes in groups.items() if np.ptp(codes)}
     notes = [*table.notes, *readers[0].notes()]
     notes += [f"The intervals allow for the grouping by {listing(groups)}."] if groups else []

@@ -17,6 +17,11 @@ type PerRow = str | ArrayLike | None  # a column, an expression, one number, or 
 type Tokens = str | float | Iterable[str | float] | None
 
 
+def read_order(given: Tokens) -> tuple[str, ...]:
+    """Classes as a list, or as text with commas between them."""
+    return read_tokens([x.strip() for x in given.split(",")] if isinstance(given, str) else given)
+
+
 def read_tokens(given: Tokens) -> tuple[str, ...]:
     """One cell value or several, as text."""
     if given is None:
@@ -43,6 +48,7 @@ class Options:
     decimal: str | None = None
     impute: bool | int = False
     impute_seed: int = 0
+    order: Sequence[str] = ()
     arrays: bool = False  # X and y: weights may be fractional, and every column is used
 
     def __post_init__(self) -> None:
@@ -66,7 +72,7 @@ class Options:
                 written += f", {name}={name}"
             elif value not in (keyword.default, []) and name != "arrays":
                 with np.printoptions(legacy="1.25"):  # 2.5, not np.float64(2.5)
-                    code = repr(list(value) if name in ("missing", "real") else value)
+                    code = repr(list(value) if name in ("missing", "real", "order") else value)
                 if name == "priors":
                     code = re.sub(r"\b(?=[A-Z]\w+\((\w+=|\)))", "blr.", code)
                 written += f", {name}={code}"

@@ -33,12 +33,6 @@ class Outcome:
         """The classes worth showing: the event alone, or all of several."""
         return list(range(self.event is not None, len(self.classes)))
 
-    def term_names(self, columns: list[str]) -> list[str]:
-        """The name of each coefficient."""
-        if self.event is not None:
-            return columns
-        return [f"{label}: {column}" for label in self.classes[1:] for column in columns]
-
 
 def as_counts(name: str, values: Array, where: Locator, whole: bool = True) -> Array:
     """Trials, weights and successes are counts."""
@@ -58,7 +52,8 @@ def _binary_classes(name: str, levels: tuple[str, ...], event: object) -> list[s
     if len(levels) > 2 and (event is None or len(levels) > MOST_CLASSES):
         raise InputError(
             f"The outcome {name!r} has {len(levels):,} values ({shown}); give {option('event')} "
-            f"for one against the rest, {option('family', 'multinomial')} for all of them, or "
+            f"for one against the rest, {option('family', 'multinomial')} for all of them, "
+            f"{option('family', 'ordinal')} if they have an order, or "
             f"{option('trials')} if it is a count or a proportion of successes."
         )
     by_key = {level_key(level): level for level in levels}
@@ -109,7 +104,7 @@ def class_counts(name: str, column: Column, family: str, event: object) -> tuple
             )
         if not 2 <= len(classes) <= MOST_CLASSES:
             raise InputError(
-                f"A {family} outcome needs 2 to {MOST_CLASSES} classes, but {name!r} has "
+                f"The {family} family needs 2 to {MOST_CLASSES} classes, but {name!r} has "
                 f"{len(classes):,}."
             )
     positions = [classes.index(level) if level in classes else 0 for level in labels.levels]

@@ -7,8 +7,10 @@ import numpy as np
 from bayes_logreg.core.problem import Grouping, Problem, Rows
 from bayes_logreg.design.dataset import Dataset, assemble
 from bayes_logreg.design.from_table import column_aliases
+from bayes_logreg.design.groupings import GroupEffect
 from bayes_logreg.design.options import Options
 from bayes_logreg.design.variables import Variable
+from bayes_logreg.families.conditional import Conditional
 from bayes_logreg.formula.encoder import Encoder
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.scaling import standardise
@@ -34,7 +36,8 @@ def units(groupings: list[Array]) -> Array | None:
 
 def units_of(problem: Problem) -> Array | None:
     """What a resample of the problem keeps whole."""
-    return units([grouping.index for grouping in problem.groups])
+    sets = problem.family.sets
+    return units([grouping.index for grouping in problem.groups]) if sets is None else sets
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Resample:
     rows: Array
     counts: Array
     groups: tuple[Grouping, ...] = ()
+    sets: Array | None = None
 
     def of(self, problem: Problem) -> Problem:
         """These rows, with the columns and priors that the problem has."""
@@ -52,9 +56,9 @@ class Resample:
             for (prior, _), grouping in zip(problem.priors.groups, self.groups, strict=True)
         )
         priors = replace(problem.priors, groups=effects)
-        return replace(
-            problem.take(self.rows), counts=self.counts, groups=self.groups, priors=priors
-        )
+        taken = problem.take(self.rows)
+        family = taken.family if self.sets is None else Conditional.in_sets(self.sets, self.counts)
+        return replace(taken, counts=self.counts, groups=self.groups, priors=priors, family=family)
 
 
 def resample(problem: Problem, random: np.random.Generator, size: int | None = None) -> Resample:
@@ -80,8 +84,10 @@ def resample(problem: Problem, random: np.random.Generator, size: int | None = N
     for grouping in problem.groups:
         apart = copy * grouping.size * _lies_within(grouping.index, unit)
         labels, index = np.unique(grouping.index[rows] + apart, return_inverse=True)
-        groups.append(Grouping(index, len(labels)))
-    return Resample(rows, problem.counts[:, rows], tuple(groups))
+        groups.append(Grouping(index, grouping.effect._replace(size=len(labels))))
+    return Resample(
+        rows, problem.counts[:, rows], tuple(groups), None if problem.family.by_row else copy
+    )
 
 
 def relearn(data: Dataset, sample: Resample, options: Options) -> tuple[Dataset, Rows]:
@@ -108,10 +114,13 @@ def relearn(data: Dataset, sample: Resample, options: Options) -> tuple[Dataset,
         counts=sample.counts,
         offset=offset[sample.rows] if old.offset else None,
         variables={name: Variable.of(column, trials) for name, column in columns.items()},
-        groups={
-            name: Labels(grouping.index, tuple(map(str, range(grouping.size))))
-            for name, grouping in zip(old.groups, sample.groups, strict=True)
-        },
+        groups=[
+            (
+                GroupEffect(each.columns, each.term, grouping.effect.on(old.scaling, scaling)),
+                Labels(grouping.index, tuple(map(str, range(grouping.size)))),
+            )
+            for each, grouping in zip(old.effects, sample.groups, strict=True)
+        ],
         columns=columns,
         options=options,
     )

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_logreg.core.problem import Rows
+from bayes_logreg.design.groupings import GroupEffect, group_labels
 from bayes_logreg.design.outcome import Outcome
 from bayes_logreg.design.products import Product
 from bayes_logreg.design.variables import RowsUsed, Variable
 from bayes_logreg.errors import InputError
+from bayes_logreg.families import find_family
 from bayes_logreg.formula.encoder import Encoder, Locator, unseen_level
 from bayes_logreg.formula.expressions import Evaluator, Expression
 from bayes_logreg.formula.parsing import parse_expression
@@ -23,7 +25,7 @@ from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.scaling import Scaling
 from bayes_logreg.priors.joint import Priors
 from bayes_logreg.priors.prior import Distribution
-from bayes_logreg.reading.columns import Column, Labels, as_labels, level_key
+from bayes_logreg.reading.columns import Column, Labels, level_key
 
 LEARNED_SCALE = "scale(slopes)"
 
@@ -72,36 +74,56 @@ class Schema:
     missing: list[str] = field(default_factory=list)
     salt: str = ""  # given if the groups' labels have been replaced by digests
     products: dict[str, Product] = field(default_factory=dict)  # columns computed beforehand
+    effects: list[GroupEffect] = field(default_factory=list)  # in the problem's order
+
+    @cached_property
+    def _terms(self) -> list[tuple[str, int]]:
+        return find_family(self.outcome.family).terms(self.outcome.classes, self.columns)
 
     @cached_property
     def terms(self) -> list[str]:
         """The name of each coefficient."""
-        return self.outcome.term_names(self.columns)
+        return [name for name, _ in self._terms]
+
+    @cached_property
+    def term_columns(self) -> list[int]:
+        """The design column of each coefficient."""
+        return [column for _, column in self._terms]
 
     @cached_property
     def predictors(self) -> list[str]:
         """The user's variables: the columns in the terms, less any that are products of others."""
         names = (name for factor in self.encoder.formula.factors for name in factor.variables)
-        return [name for name in dict.fromkeys(names) if name not in self.products]
+        return [
+            name
+            for name in dict.fromkeys(names)
+            if name not in {*self.products, *self.encoder.absorbed}
+        ]
 
     @property
     def spreads(self) -> list[str]:
         """The name of each unknown standard deviation."""
-        names = [f"sd({name})" for name in self.groups] + [LEARNED_SCALE]
+        names = [f"sd({effect.name})" for effect in self.effects] + [LEARNED_SCALE]
         return names[: len(self.joint_prior.spreads)]
+
+    @property
+    def correlations(self) -> list[str]:
+        """The name of each correlation between group effects."""
+        pairs = ((self.effects[b], self.effects[a]) for a, b in self.joint_prior.correlations.pairs)
+        return [f"corr({first.grouping}: {first.term}, {second.term})" for first, second in pairs]
 
     @cached_property
     def priors(self) -> list[PriorUsed]:
         """For each design column, then each spread. The intercept's is at the columns' means."""
         joint, scale = self.joint_prior, self.scaling.scale
-        to_coef = joint.inverse / scale[:, None]
+        to_coef = joint.inverse[: len(scale)] / scale[:, None]
         centres, shares = to_coef @ (joint.location - joint.shift), to_coef * joint.scale
         widths = np.linalg.norm(shares, axis=1)
         if self.scaling.intercept:
             centres[0], widths[0], shares[0] = (
                 joint.location[0],
                 joint.scale[0],
-                np.eye(1, len(scale)),
+                np.eye(1, len(joint.scale)),
             )
         kinds = {row: statement.prior for statement in joint.statements for row in statement.rows}
         deciding = np.where(joint.flat & (shares != 0), np.inf, np.abs(shares)).argmax(axis=1)
@@ -116,7 +138,7 @@ class Schema:
     @cached_property
     def slopes(self) -> Array:
         """Which coefficients are log odds ratios."""
-        return np.tile(slope_columns(self.encoder), len(self.joint_prior.mixing))
+        return slope_columns(self.encoder)[self.term_columns]
 
     @property
     def slope_terms(self) -> list[str]:
@@ -131,7 +153,7 @@ class Schema:
         """Encode complete rows with the training state."""
         for name, column in columns.items():
             levels = self.variables[name].levels
-            if not (levels and isinstance(column, Labels)) or name in self.groups:
+            if not (levels and isinstance(column, Labels)) or name in self.encoder.formula.groups:
                 continue
             if (unseen := column.codes >= len(levels)).any():
                 row = int(unseen.argmax())
@@ -142,14 +164,12 @@ class Schema:
             offset = numeric_values(
                 self.offset_expression, Evaluator(columns, self.encoder.state), where
             )
-        groups = []
-        for name, levels in self.groups.items():
-            labels = as_labels(columns[name])
-            codes = [
-                self._group_codes[name].get(group_key(x, self.salt), -1) for x in labels.levels
-            ]
-            groups.append(labels.recoded(codes, levels).codes)
-        return Rows(design, offset, groups)
+        groups = {}
+        for name, grouped_by in {each.grouping: each.columns for each in self.effects}.items():
+            labels, known = group_labels(columns, grouped_by), self._group_codes[name]
+            codes = [known.get(group_key(label, self.salt), -1) for label in labels.levels]
+            groups[name] = labels.recoded(codes, self.groups[name]).codes
+        return Rows(design, offset, [groups[each.grouping] for each in self.effects])
 
     @cached_property
     def _group_codes(self) -> dict[str, dict[str, int]]:

@@ -125,10 +125,13 @@ def _for_group(name: str, prior: Distribution) -> Spread:
 
 
 def assign(
-    priors: PriorSpec, aliases: list[list[str]], intercept: bool, groups: Sequence[str]
-) -> tuple[list[Prior], list[Spread]]:
-    """One prior per term and per grouping. A term's `aliases` run from specific to general."""
-    group_aliases = [[f"sd({name})", name] for name in groups]
+    priors: PriorSpec, aliases: list[list[str]], intercept: bool, groups: Sequence[tuple[str, str]]
+) -> tuple[list[Prior], list[tuple[Spread, bool]]]:
+    """One prior per term, and per group effect with whether it was stated by that one's own name.
+
+    A term's `aliases` run from specific to general. `groups` has each effect's name and grouping.
+    """
+    group_aliases = [[f"sd({name})", name, grouping] for name, grouping in groups]
     known = [name for names in (*aliases, *group_aliases) for name in names]
 
     def key(name: str) -> str:
@@ -152,4 +155,7 @@ def assign(
         is_intercept = intercept and j == 0
         default = DEFAULT if is_intercept else stated.get(ALL_SLOPES, DEFAULT)
         terms.append(_for_term(names[0], first(names, default), is_intercept))
-    return terms, [_for_group(names[1], first(names, DEFAULT_GROUP)) for names in group_aliases]
+    return terms, [
+        (_for_group(names[1], first(names, DEFAULT_GROUP)), bool(stated.keys() & names[:2]))
+        for names in group_aliases
+    ]

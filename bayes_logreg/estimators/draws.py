@@ -13,6 +13,7 @@ from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.estimators.estimate import Estimate, Intervals, Quantities, Scale
 from bayes_logreg.numerics.blocks import Array, slices
 from bayes_logreg.numerics.quantiles import equal_tailed
+from bayes_logreg.priors.correlations import mixed
 from bayes_logreg.sampling.chains import Chains, diagnose, poor_mixing
 from bayes_logreg.sampling.importance import smoothed_weights
 
@@ -60,10 +61,11 @@ class Draws(Estimate):
 
     @cached_property
     def reported(self) -> Array:
-        """(chains, draws, ...): the coefficients in the user's units, then the spreads."""
-        coef, _, log_spreads = self.basis.shape.split(self.chains.points)
-        user = coef.reshape(-1, coef.shape[-1]) @ self.basis.scaling.to_user.T
-        return np.concatenate([user.reshape(*coef.shape[:2], -1), np.exp(log_spreads)], axis=-1)
+        """(chains, draws, ...): the coefficients in the user's units, spreads and correlations."""
+        shape, flat = self.basis.shape, self.points
+        user = flat[:, : shape.coefficients] @ self.basis.to_user.T
+        both = np.hstack([user, shape.spreads_and_correlations(flat)])
+        return both.reshape(*self.chains.points.shape[:2], -1)
 
     def values(self, functionals: Array | None = None) -> Array:
         """(draws, functionals)."""
@@ -89,7 +91,7 @@ class Draws(Estimate):
 
     @property
     def width(self) -> int:
-        return len(self.points) * self.basis.shape.equations
+        return len(self.points) * (self.basis.family.classes - 1)
 
     def moments(self, functionals: Array | None = None) -> tuple[Array, Array]:
         return centre_and_spread(self.values(functionals), self.heavy_tailed)
@@ -105,14 +107,10 @@ class Draws(Estimate):
         self, quantities: Quantities, scales: Sequence[Scale], level: float
     ) -> tuple[Array, str]:
         """A ratio or quotient may have no mean, so it gets a median."""
-        table = [
-            [
-                *centre_and_spread(values, scale in ("ratio", "quotient")),
-                *equal_tailed(values, level),
-            ]
-            for values, scale in zip(quantities(self.points).T, scales, strict=True)
-        ]
-        return np.array(table), "equal-tailed"
+        values, robust = quantities(self.points), np.isin(scales, ["ratio", "quotient"])
+        moments = np.array(centre_and_spread(values, robust=False))
+        moments[:, robust] = centre_and_spread(values[:, robust], robust=True)
+        return np.vstack([moments, equal_tailed(values, level)]).T, "equal-tailed"
 
     def held_out(self, problem: Problem, scored: Observations) -> tuple[Array, Array, Array]:
         """PSIS-LOO (Vehtari, Gelman and Gabry, 2017)."""
@@ -127,16 +125,30 @@ class Draws(Estimate):
             means[block] = weights @ self.points
         return chances, means, pareto_k
 
+    def new_group(self, points: Array) -> list[Array]:
+        """For each effect, (points, 1): its value in a group that the fit has not seen."""
+        shape = self.basis.shape
+        _, effects, log_spreads, angles = shape.split(points)
+        scores = [normal_scores(len(points), k)[:, None] for k in range(len(effects))]
+        standard = mixed(shape.correlations.root(angles), scores)
+        return [np.exp(log_spreads[:, [k]]) * values for k, values in enumerate(standard)]
+
     def log_odds(self, points: Array, rows: Rows) -> Array:
-        """A new group gets an intercept drawn from the groups' spread."""
-        coef, effects, log_spreads = self.basis.shape.split(points)
+        """A new group gets effects drawn from the groups' distribution."""
+        shape = self.basis.shape
+        coef, effects, _, _ = shape.split(points)
         # In memory the points run fastest: they are many, and a block of rows is short.
-        eta = np.moveaxis(rows.design @ coef.transpose(1, 2, 0), 0, 1)
+        by_term = coef[:, : shape.equations * shape.terms].reshape(len(points), -1, shape.terms)
+        eta = np.moveaxis(rows.design @ by_term.transpose(1, 2, 0), 0, 1)
         eta += rows.offset[:, None, None]
-        for k, (effect, index) in enumerate(zip(effects, rows.groups, strict=True)):
-            eta[:, 0] += (effect[:, index] * (index >= 0)).T
-            if (index < 0).any():
-                eta[index < 0, 0] += np.exp(log_spreads[:, k]) * normal_scores(len(points), k)
+        if any((index < 0).any() for index in rows.groups):
+            effects = [
+                np.column_stack(pair) for pair in zip(effects, self.new_group(points), strict=True)
+            ]
+        for effect, values, index in zip(shape.effects, effects, rows.groups, strict=True):
+            eta[:, 0] += (values[:, index] * effect.multiplier(rows.design)).T
+        if shape.gaps:
+            eta = np.concatenate([eta, eta - coef[:, -shape.gaps :].T], axis=1)
         return eta.T
 
     def chances(self, rows: Rows) -> Array:

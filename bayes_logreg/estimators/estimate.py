@@ -13,8 +13,9 @@ import numpy as np
 
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.observations import Observations
-from bayes_logreg.core.problem import Problem, Rows, Shape
+from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.core.separation import Separation
+from bayes_logreg.core.shape import Shape
 from bayes_logreg.errors import Unavailable
 from bayes_logreg.families.family import Family
 from bayes_logreg.numerics.blocks import Array, map_blocks
@@ -59,7 +60,7 @@ class Basis:
 
     @property
     def to_user(self) -> Array:
-        return self.scaling.for_equations(self.shape.equations)
+        return self.family.to_user(self.scaling.to_user)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,6 +179,6 @@ def refuse_groups(shape: Shape) -> None:
     """Point estimates cannot serve a model with group intercepts."""
     if shape.group_sizes:
         raise Unavailable(
-            "Group intercepts must be averaged over, and optimising them would shrink their "
+            "Group effects must be averaged over, and optimising them would shrink their "
             "spread to zero; use the posterior."
         )

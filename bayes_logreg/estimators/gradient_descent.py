@@ -8,7 +8,7 @@ It is here to be watched, not trusted. On separated data it never settles.
 import numpy as np
 
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.errors import InputError, option
+from bayes_logreg.errors import InputError, Unavailable, option
 from bayes_logreg.estimators.estimate import refuse_groups
 from bayes_logreg.numerics.blocks import Array
 
@@ -40,6 +40,8 @@ def descend(problem: Problem, *, rate: float | None, epochs: int, per_row: bool)
     overshoots: then it is one over the greatest curvature, at which an epoch cannot.
     """
     refuse_groups(problem.shape)
+    if problem.family.ordered or not problem.family.by_row:
+        raise Unavailable("Descent is shown only for binary and multinomial outcomes.")
     if not ((rate is None or 0 < rate < np.inf) and 0 <= epochs <= 10_000_000):
         raise InputError("Descent needs a positive rate and from 0 to 10 million epochs.")
     design = problem.design * problem.scaling.scale + problem.scaling.centre

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, cast
 import numpy as np
 
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.errors import InputError, unknown
+from bayes_logreg.errors import InputError, Unavailable, unknown
 from bayes_logreg.estimators import map as map_
 from bayes_logreg.estimators import mle, pooling, posterior
 from bayes_logreg.estimators.estimate import Estimate
@@ -56,6 +56,10 @@ def check_methods(methods: str | Iterable[str]) -> list[MethodName]:
 def estimate(problem: Problem, method: MethodName, sampling: Sampling) -> Estimate:
     """Fit a problem by one method."""
     chosen = METHODS[method]
+    if not chosen.samples and problem.family.with_a_mode(problem.counts) is not problem.counts:
+        raise Unavailable(
+            "No row is in one of the middle classes, so it has no width; use the posterior."
+        )
     if not isinstance(problem, ImputedProblem):
         return chosen.fit(problem, sampling)
     if chosen.samples:

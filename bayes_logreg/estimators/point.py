@@ -127,7 +127,7 @@ class Point(Estimate):
         return chances, points, np.full(len(scored), np.nan)
 
     def log_odds(self, points: Array, rows: Rows) -> Array:
-        return points.reshape(len(points), -1, rows.design.shape[1]) @ rows.design.T + rows.offset
+        return self.basis.shape.log_odds(points, rows.design) + rows.offset
 
     def _limits(self, rows: Rows) -> Limits | None:
         return None
@@ -135,7 +135,14 @@ class Point(Estimate):
     def _predict(self, rows: Rows, level: float | None) -> Array:
         eta, spread, x = self.log_odds(self.point[None], rows)[0], None, rows.design
         if level is not None:
-            blocks = self.covariance.reshape((len(eta), x.shape[1]) * 2)
+            tie = (
+                self.basis.shape.functionals(np.eye(len(eta) * x.shape[1]))
+                if self.basis.shape.gaps
+                else None
+            )
+            blocks = (self.covariance if tie is None else tie @ self.covariance @ tie.T).reshape(
+                (len(eta), x.shape[1]) * 2
+            )
             spread = np.einsum("rjkb,rb->jkr", np.tensordot(x, blocks, (1, 1)), x)
             spread *= critical_value(level) ** 2
         return self.basis.family.plug_in(eta, spread, self._limits(rows))

@@ -1,7 +1,7 @@
 """The full posterior: choose a sampler, check its draws, and try harder if they are poor."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Literal, TypedDict, get_args
 
@@ -17,7 +17,7 @@ from bayes_logreg.estimators.map import posterior_mode
 from bayes_logreg.numerics.cone import unit_rows
 from bayes_logreg.sampling import independence
 from bayes_logreg.sampling.chains import SMALLEST_ESS, Chains, rough_diagnostics
-from bayes_logreg.sampling.whitening import Whitening, following_spreads
+from bayes_logreg.sampling.whitening import Whitening, following_spreads, with_positive_widths
 
 Sampler = Literal["auto", "nuts", "independence"]
 SAMPLERS = get_args(Sampler)
@@ -61,10 +61,11 @@ class Sampling:
 
 def whiten(problem: Problem) -> Whitening:
     """The coordinates to sample in."""
+    problem = replace(problem, counts=problem.family.with_a_mode(problem.counts))
     if problem.priors.spreads:
-        return following_spreads(problem)
+        return with_positive_widths(following_spreads(problem), problem.shape)
     mode = posterior_mode(problem)
-    return Whitening(mode.point, mode.root)
+    return with_positive_widths(Whitening(mode.point, mode.root), problem.shape)
 
 
 def _heavy_tailed(problem: Problem) -> bool:
@@ -75,11 +76,14 @@ def _heavy_tailed(problem: Problem) -> bool:
         return False
     cone, functionals = analyse(problem).cone, np.kron(np.eye(problem.shape.equations), heavy)
     separated = cone is not None and (cone.limits(functionals) != 0).any()
-    return bool(separated or (np.abs(heavy @ aliased_directions(problem)) > 1e-6).any())
+    return bool(
+        separated
+        or (np.abs(heavy[:, : problem.shape.terms] @ aliased_directions(problem)) > 1e-6).any()
+    )
 
 
 def _nuts_is_quick(problem: Problem) -> bool:
-    return problem.shape.equations * problem.rows * (problem.shape.terms + 36) <= QUICK_NUTS_WORK
+    return problem.family.cost * problem.rows * (problem.shape.terms + 36) <= QUICK_NUTS_WORK
 
 
 def _runs(problem: Problem, whitening: Whitening, sampling: Sampling) -> Iterator[Chains]:

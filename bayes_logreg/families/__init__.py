@@ -2,10 +2,12 @@
 
 from bayes_logreg.errors import unknown
 from bayes_logreg.families.binomial import Binomial
+from bayes_logreg.families.conditional import Conditional
 from bayes_logreg.families.family import Family
 from bayes_logreg.families.multinomial import Multinomial
+from bayes_logreg.families.ordinal import Ordinal
 
-FAMILIES: list[type[Family]] = [Binomial, Multinomial]
+FAMILIES: list[type[Family]] = [Binomial, Multinomial, Ordinal, Conditional]
 
 
 def find_family(name: object) -> type[Family]:

@@ -45,7 +45,7 @@ class Binomial(Family):
         return _with_baseline(np.concatenate([mean, limits(chances.T)]) if limits else mean)
 
     @staticmethod
-    def pymc_log_likelihood(eta: Any, counts: Any, trials: Any) -> Any:
+    def pymc_log_likelihood(eta: Any, gaps: Any, counts: Any, trials: Any, index: Any) -> Any:
         import pytensor.tensor as pt
 
         # In this form the value and the gradient share one exponential. The halves only change

@@ -69,7 +69,7 @@ class Multinomial(Family):
         return result
 
     @staticmethod
-    def pymc_log_likelihood(eta: Any, counts: Any, trials: Any) -> Any:
+    def pymc_log_likelihood(eta: Any, gaps: Any, counts: Any, trials: Any, index: Any) -> Any:
         import pytensor.tensor as pt
         from pytensor.gradient import disconnected_grad
 
@@ -82,6 +82,3 @@ class Multinomial(Family):
 
         chances = pm.math.softmax(pm.math.concatenate([0 * eta[:1], eta]), axis=0)
         pm.Multinomial("outcome", n=trials, p=chances.T, observed=counts.T, dims=("row", "class"))
-
-    def observed(self, counts: Array) -> tuple[tuple[str, ...], Array]:
-        return ("row", "class"), counts.mT

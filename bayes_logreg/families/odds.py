@@ -1,6 +1,7 @@
 """The logit link, for two classes or more, with one exponential a row and no overflow."""
 
 import math
+from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,6 +38,12 @@ def _sum_of_logs(values: Array, weights: Array, largest_log: float) -> Array:
     products = values[..., left_over:].reshape(*values.shape[:-1], -1, count).prod(axis=-2)
     products[..., :left_over] *= values[..., :left_over]
     return np.log(products).sum(axis=-1)
+
+
+def gram(design: Array, weights: Array) -> Array:
+    """X' W X. A matrix times its own transpose takes half the time of that as written."""
+    half = design.T * np.sqrt(weights)[..., None, :]
+    return half @ half.mT
 
 
 class Odds:
@@ -83,6 +90,18 @@ class Odds:
         """The size of the NLL's second derivative in eta: n p (1 - p), or n p_j p_k if j != k."""
         partner = self._rest(j) if j == k else self._odds[..., k, :]
         return trials * self._odds[..., j, :] * partner / self._total**2
+
+    def information(self, design: Array, counts: Array, trials: Array) -> Array:
+        """X' W X for each pair of classes."""
+        *each, equations, _ = self._odds.shape
+        hessian = np.empty((*each, *(equations, design.shape[1]) * 2))
+        for j, k in combinations_with_replacement(range(equations), 2):
+            block = gram(design, self.weights(trials, j, k))
+            hessian[..., j, :, k, :] = hessian[..., k, :, j, :] = block if j == k else -block
+        return hessian.reshape(*each, equations * design.shape[1], -1)
+
+    def shift_curvature(self, counts: Array, trials: Array) -> tuple[Array, Array]:
+        return self.weights(trials), np.empty((len(trials), 0))
 
     def skew(self) -> Array:
         """The derivative of log(weights) in eta, for two classes: 1 - 2 p."""

@@ -53,6 +53,7 @@ class Encoder:
     levels: dict[str, list[str]] = field(default_factory=dict)  # by categorical factor
     references: dict[str, str] = field(default_factory=dict)
     bases: dict[str, list[str]] = field(default_factory=dict)  # column suffixes, by factor
+    absorbed: list[str] = field(default_factory=list)  # columns constant within every matched set
 
     @classmethod
     def of_numbers(cls, outcome: str, names: list[str]) -> "Encoder":
@@ -106,10 +107,14 @@ class Encoder:
     def columns(self) -> list[DesignColumn]:
         """The design's columns, named as formulaic names them."""
         formula = self.formula
-        spanned = {frozenset[str]()} if formula.intercept else set()
+        spanned = {frozenset[str]()} if formula.intercept or formula.strata else set()
         columns = [DesignColumn("Intercept", ())] if formula.intercept else []
         for term in formula.terms:
             for coding in self._codings(term, spanned):
+                if all(
+                    name in self.absorbed for f in term if f.label in coding for name in f.variables
+                ):
+                    continue  # the sets' own intercepts take it up
                 choices = [self._choices(label, reduced) for label, reduced in coding.items()]
                 check_size(1, len(columns) + math.prod(map(len, choices)))
                 for backwards in product(*reversed(choices)):

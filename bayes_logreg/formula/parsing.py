@@ -9,6 +9,8 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from formulaic.errors import FormulaicError
@@ -32,11 +34,25 @@ TOKEN = re.compile(
     re.VERBOSE,
 )
 NOT_NAMES = {".", "in", "True", "False", "None"}
-GROUP = re.compile(r"(?<![\w)])\(\s*1\s*\|\s*(?:(?:C|factor)\(\s*(v\d+)\s*\)|(v\d+))\s*\)")
-OTHER_GROUP = re.compile(r"(?<![\w(])\((?:[^()|<>=]|\([^()<>=]*\))*\|")
+GROUPING = re.compile(r"\s*v\d+\s*(?:[:/]\s*v\d+\s*)*")
+STRATA = re.compile(r"(?<![\w.])strata\s*\(\s*(v\d+\s*(?:,\s*v\d+\s*)*)\)")
 EXAMPLE = "write it like 'outcome ~ age + C(group)', with unusual names in `backticks`"
 
 type Term = tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class GroupTerm:
+    """`(1 + slopes | columns)`. A slope is a term of the formula, given by its factors' labels."""
+
+    columns: tuple[str, ...]
+    intercept: bool = True
+    slopes: tuple[frozenset[str], ...] = ()
+    correlated: bool = True
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.columns)
 
 
 @dataclass(frozen=True)
@@ -46,9 +62,16 @@ class Formula:
     outcome: Expression
     terms: tuple[Term, ...]
     intercept: bool
-    groups: tuple[str, ...]
+    group_terms: tuple[GroupTerm, ...]
     failures: Expression | None = None  # of cbind(successes, failures)
     offsets: tuple[Expression, ...] = ()
+    strata: tuple[str, ...] = ()  # the columns that name matched sets, which replace the intercept
+
+    @cached_property
+    def groups(self) -> tuple[str, ...]:
+        """The columns that name groups or matched sets."""
+        grouping = (name for term in self.group_terms for name in term.columns)
+        return tuple(dict.fromkeys([*grouping, *self.strata]))
 
     @property
     def outcome_variables(self) -> list[str]:
@@ -174,6 +197,46 @@ def _expand(right: str, dot: list[str], names: dict[str, str]) -> list[list[str]
     return [[factor.expr for factor in term.factors] for term in terms]
 
 
+def _group_terms(inside: str, names: dict[str, str]) -> list[GroupTerm]:
+    """From the text in the brackets. `a/b` gives the groupings `a` and `a:b`."""
+    effects, bars, grouping = re.split(r"(\|+)", inside, maxsplit=1)
+    grouping = re.sub(r"(?:C|factor)\(\s*(v\d+)\s*\)", r"\1", grouping)
+    if len(bars) > 2 or not (effects.strip() and GROUPING.fullmatch(grouping)):
+        raise InputError(
+            "Write groups like (1 | site), (1 + arm | site), (1 | school/room) or (1 | a:b)."
+        )
+    expanded = _expand(effects, [], names)
+    slopes = tuple(
+        frozenset(_expression(factor, names).label for factor in factors)
+        for factors in expanded
+        if factors != ["1"]
+    )
+    nested = accumulate(re.findall(r"v\d+", level) for level in grouping.split("/"))
+    return [
+        GroupTerm(
+            tuple(dict.fromkeys(names[a] for a in aliases)), ["1"] in expanded, slopes, bars == "|"
+        )
+        for aliases in nested
+    ]
+
+
+def _without_groups(right: str, names: dict[str, str]) -> tuple[str, list[list[GroupTerm]]]:
+    """The text with `group_K` in place of each bracket that holds a bar, and what they held."""
+    found: list[list[GroupTerm]] = []
+    text, opened = "", []
+    for character in right:
+        text += character
+        if character == "(":
+            opened.append(len(text) - 1)
+        elif character == ")" and opened:
+            start = opened.pop()
+            in_call = any(re.search(r"\w\s*$", text[:at]) for at in (*opened, start))
+            if "|" in text[start:] and not in_call:
+                found.append(_group_terms(text[start + 1 : -1], names))
+                text = f"{text[:start]} group_{len(found) - 1} "
+    return text, found
+
+
 def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
     """Parse a formula in which `.` stands for the columns `dot`."""
     aliased, names = _with_aliases(text)
@@ -190,12 +253,12 @@ def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
         )
     outcome, failures = counts or (_expression(left, names), None)
 
-    right = GROUP.sub(lambda match: f" group_{match[1] or match[2]} ", right)
-    if OTHER_GROUP.search(right):
-        raise InputError(
-            "Random slopes and nested groups are not supported; write each grouping column as "
-            "its own intercept, such as (1 | clinic) + (1 | doctor)."
-        )
+    right, brackets = _without_groups(right, names)
+    strata = [
+        names[alias] for found in STRATA.findall(right) for alias in re.findall(r"v\d+", found)
+    ]
+    right = STRATA.sub(f" group_{len(brackets)} ", right)
+    marks = {f"group_{k}": terms for k, terms in enumerate([*brackets, []])}
     alias_of = {name: alias for alias, name in names.items()}
     for name in dot:
         names[alias_of.setdefault(name, f"v{len(names)}")] = name
@@ -204,28 +267,26 @@ def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
     terms, groups, offsets = [], [], []
     parsed: dict[str, Expression] = {}
     for factors in sorted(expanded, key=len):
-        if (
-            len(factors) == 1
-            and re.fullmatch(r"group_v\d+", factors[0])
-            and factors[0][6:] in names
-        ):
-            groups.append(names[factors[0][6:]])
-        elif any("group_v" in factor for factor in factors):
-            raise InputError("A group intercept cannot be part of another term; add it with +.")
+        if len(factors) == 1 and factors[0] in marks:
+            groups += marks[factors[0]]
+        elif any(re.search(r"\bgroup_\d", factor) for factor in factors):
+            raise InputError("Groups and strata() cannot be part of another term; add them with +.")
         elif len(factors) == 1 and len(found := _arguments("offset", factors[0], names)) == 1:
             offsets += found
         elif factors := [factor for factor in factors if factor != "1"]:
             for factor in set(factors) - set(parsed):
                 parsed[factor] = _expression(factor, names)
             terms.append(tuple(parsed[factor] for factor in factors))
-    formula = Formula(
-        outcome, tuple(terms), ["1"] in expanded, tuple(groups), failures, tuple(offsets)
-    )
+    intercept = ["1"] in expanded and not strata
+    extras = failures, tuple(offsets), tuple(strata)
+    formula = Formula(outcome, tuple(terms), intercept, tuple(dict.fromkeys(groups)), *extras)
     _check_terms(formula)
     return formula
 
 
 def _check_terms(formula: Formula) -> None:
+    if formula.strata and (formula.group_terms or not formula.terms):
+        raise InputError("Matched sets need a predictor, and cannot have group effects as well.")
     if not (formula.terms or formula.intercept):
         raise InputError("The formula has no terms; keep the intercept or add a predictor.")
     if (

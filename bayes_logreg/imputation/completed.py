@@ -183,7 +183,7 @@ def combine(
             name: replace(Variable.of(column, trials), codes=schema.variables[name].codes)
             for name, column in columns.items()
         },
-        groups={},
+        groups=[],
         columns=columns,
         options=options,
     )

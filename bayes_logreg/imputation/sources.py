@@ -27,7 +27,7 @@ SERVED_FAMILIES = ("binary", "multinomial")
 def unserved(schema: Schema) -> str | None:
     """What there is in a model that imputation cannot serve, if anything."""
     formula = schema.encoder.formula
-    if getattr(formula, "strata", None):
+    if formula.strata:
         return "matched sets, strata()"
     if schema.outcome.family not in SERVED_FAMILIES:
         return f"the {schema.outcome.family} family"

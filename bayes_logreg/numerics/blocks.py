@@ -74,13 +74,15 @@ def slices(length: int, size: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, max(length, 1), size)]
 
 
-def map_blocks[T](work: Callable[[slice], T], rows: int, width: int) -> Iterable[T]:
+def map_blocks[T](
+    work: Callable[[slice], T], rows: int, width: int, least: int = 16
+) -> Iterable[T]:
     """`work(block)` for each block, in order, of a table with `width` numbers in a row.
 
     The blocks depend on the shape alone, so sums come out the same on any number of cores.
     `work` must not call this function: it would wait for the thread that it is on.
     """
-    size = max(BLOCK_CELLS // width, 16)
+    size = max(BLOCK_CELLS // width, least)
     if rows <= size:
         return [work(slice(0, size))]
     count = 2 * math.ceil(rows / size / 2)  # equal blocks in pairs leave no core waiting long

@@ -30,12 +30,8 @@ class Scaling:
     def to_user(self) -> Array:
         """(terms, terms): user's coefficients = to_user @ working coefficients."""
         matrix = np.diag(1 / self.scale)
-        matrix[0] -= self.centre / self.scale
+        matrix[0] -= self.intercept * self.centre / self.scale
         return matrix
-
-    def for_equations(self, equations: int) -> Array:
-        """`to_user` for the flattened coefficients of several classes."""
-        return np.kron(np.eye(equations), self.to_user) if equations > 1 else self.to_user
 
     @property
     def constant(self) -> Array:
@@ -69,12 +65,13 @@ def _typical_size(deviations: Array) -> Array:
 
 
 def standardise(
-    columns: Array, trials: Array, intercept: bool, out: Array | None = None
+    columns: Array, trials: Array, intercept: bool, out: Array | None = None, centred: bool = False
 ) -> tuple[Array, Scaling]:
     """Return the working design and its scaling.
 
     `columns` is (rows, slopes), without the intercept. `out` is a column-major
-    (rows, terms) array to fill; `columns` may be a view of it.
+    (rows, terms) array to fill; `columns` may be a view of it. Columns are centred if there is
+    an intercept, or if the model is such that they may be `centred` without one.
     """
     rows, slopes = columns.shape
     design = np.empty((rows, slopes + intercept), order="F") if out is None else out
@@ -82,7 +79,7 @@ def standardise(
 
     sample = columns[spread_out_rows(rows, SAMPLE_ROWS)].T.astype(float, order="C")
     sample.sort()
-    centre = sample[:, (sample.shape[1] - 1) // 2] * intercept
+    centre = sample[:, (sample.shape[1] - 1) // 2] * (intercept or centred)
     deviations = sample - centre[:, None]
     scale = _typical_size(deviations)
     for j in np.flatnonzero(np.count_nonzero(deviations, axis=1) < 3):  # too rare for the sample

@@ -7,13 +7,15 @@ for each, and the family mixes them. Group effects are further blocks, on the ef
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.small_matrices import Small
+from bayes_logreg.priors.correlations import Correlations, mixed, unmixed
 from bayes_logreg.priors.normal import Normal
 from bayes_logreg.priors.prior import Prior, Spread
 
@@ -70,7 +72,8 @@ class Priors:
     location: Array
     scale: Array
     mixing: Array  # (equations, equations)
-    groups: tuple[tuple[Prior, int], ...] = ()  # each grouping's prior and size
+    groups: tuple[tuple[Prior, int], ...] = ()  # each group effect's prior and size
+    correlations: Correlations = field(default_factory=Correlations)
 
     def marked(self, test: Callable[[Statement], bool]) -> Array:
         """Which standard coefficients have a statement that passes a test."""
@@ -178,17 +181,30 @@ class Priors:
         """Each block with its z, once any spread is divided out, and the log of that spread."""
         size = len(self.jacobian)
         z = np.concatenate([self.to_standard(points[..., :size]), points[..., size:]], axis=-1)
-        log_spreads = points[..., self.blocks[-1].span.stop :]
+        log_spreads, scaled = points[..., self.blocks[-1].span.stop :], self.scaled_blocks
+        for k, block in enumerate(scaled):
+            z[..., block.span] *= np.exp(-log_spreads[..., k, None])
+        effects = [z[..., block.span] for block in scaled[: len(self.groups)]]
+        for own, value in zip(effects, unmixed(self._root(points), effects), strict=True):
+            own[:] = value
         for block in self.blocks:
-            if block.prior.spread:
-                log_spread = log_spreads[..., self.scaled_blocks.index(block)]
-                yield block, block.of(z) * np.exp(-log_spread)[..., None, None], log_spread
-            else:
-                yield block, block.of(z), np.zeros(())
+            yield (
+                block,
+                block.of(z),
+                log_spreads[..., scaled.index(block)] if block in scaled else np.zeros(()),
+            )
+
+    def _angles(self, points: Array) -> Array:
+        return points[..., points.shape[-1] - len(self.correlations.pairs) :]
+
+    def _root(self, points: Array) -> Small:
+        return self.correlations.root(self._angles(points))
 
     def log_density(self, points: Array) -> Array:
         """Of whole points, whose spreads are on the log scale, up to a constant."""
-        total = np.zeros(points.shape[:-1])
+        total = self.correlations.log_density(self._angles(points))
+        for row, (_, size) in zip(self._root(points), self.groups, strict=True):
+            total -= size * np.log(np.atleast_1d(row[-1]))[..., 0]
         for block, z, log_spread in self.by_block(points):
             total += block.prior.log_density(z).sum(axis=-1)
             if spread := block.prior.spread:
@@ -202,10 +218,31 @@ class Priors:
         z = np.hstack(
             [b.prior.draw((count, b.parts, b.size), random).reshape(count, -1) for b in self.blocks]
         )
+        angles = self.correlations.draw(count, random)
+        effects = [z[:, block.span] for block in self.scaled_blocks[: len(self.groups)]]
+        for own, value in zip(effects, mixed(self.correlations.root(angles), effects), strict=True):
+            own[:] = value
         for block, spread in zip(self.scaled_blocks, spreads, strict=True):
             z[:, block.span] *= spread[:, None]
+        if len(self.mixing) == 1:  # the cuts of ordered classes are held in order
+            cuts = np.argsort(self.order)[self.marked(lambda s: s.meaning in ("mean", "intercept"))]
+            z[:, cuts] = -np.sort(-z[:, cuts])
         size = len(self.jacobian)
-        return np.hstack([self.from_standard(z[:, :size]), z[:, size:], np.log(spreads.T)])
+        return np.hstack([self.from_standard(z[:, :size]), z[:, size:], np.log(spreads.T), angles])
+
+    def with_gaps(self, gaps: int) -> "Priors":
+        """For ordered classes: every cut has the first statement's prior, as the first cut has."""
+        size, first = len(self.scale), self.statements[0]
+        copies = [*range(size), *[0] * gaps]
+        rows = np.hstack([np.tile(self.matrix[0], (gaps, 1)), -np.eye(gaps)])
+        return replace(
+            self,
+            statements=(*self.statements, *(first._replace(rows=(size + k,)) for k in range(gaps))),
+            matrix=np.vstack([np.pad(self.matrix, [(0, 0), (0, gaps)]), rows]),
+            shift=self.shift[copies],
+            location=self.location[copies],
+            scale=self.scale[copies],
+        )
 
     def penalty(self, coef: Array) -> tuple[float, Array]:
         """Minus the log density of the coefficients, and its gradient. Spreads must be fixed."""

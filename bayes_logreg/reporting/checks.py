@@ -49,7 +49,8 @@ def predictive_sentences(checks: Checks) -> list[str]:
     ]
 
 
-def _method_sentence(checks: Checks) -> str:
+def method_sentence(checks: Checks, units: str = "observations") -> str:
+    """How the held-out predictions were found."""
     held = checks.held_out
     refits = plural(held.refitted.sum(), "exact refit")
     if checks.fit._estimate.draws:
@@ -60,7 +61,7 @@ def _method_sentence(checks: Checks) -> str:
         said = f"By {refits}{'' if held.refitted.all() else ', and one Newton step for the rest'}."
     if len(held.observations) < held.total:
         said += (
-            f" Scored on {len(held.observations):,} of {held.total:,} observations, "
+            f" Scored on {len(held.observations):,} of {held.total:,} {units}, "
             "spread over the table."
         )
     return said
@@ -82,7 +83,7 @@ def blocks(checks: Checks) -> list[Block]:
     ]
     return [
         Heading(f"Leave-one-out checks ({TITLES[checks.fit.method]})"),
-        _method_sentence(checks),
+        method_sentence(checks),
         Grid(["elpd", "log loss", "Brier", "AUC"], [[elpd, *figures]], labels=0),
         "Calibration, in bands of held-out risk:",
         Grid(["class", "observations", "predicted", "observed"], bands),

@@ -30,7 +30,7 @@ def odds_ratios(
     values = summary[["estimate", "lower", "upper"]].to_numpy()
     rows: dict[str, tuple[Array, bool]] = {}
     for j, term in enumerate(schema.terms):
-        column = encoder.columns[j % len(schema.columns)]
+        column = encoder.columns[schema.term_columns[j]]
         if (
             schema.slopes[j]
             and len(column.parts) == 1

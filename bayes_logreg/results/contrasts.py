@@ -231,7 +231,11 @@ def contrasts(
 ) -> Contrasts:
     """A variable's odds ratios. Each is averaged, as a log, over the rows or its subgroup's."""
     require_predictor(schema, name)
-    if name in schema.groups and name not in schema.predictors:
+    if name in schema.encoder.absorbed:
+        raise InputError(
+            f"{name} is constant within every set, so it has no odds ratio of its own."
+        )
+    if name in schema.encoder.formula.groups and name not in schema.predictors:
         raise InputError(f"{name} is a grouping, which has no odds ratio; see group_effects().")
     rows = cache(rows)
     asked = _asked(schema, name, values, per, rows)
@@ -243,9 +247,10 @@ def contrasts(
     )
     changes[np.abs(changes) < 1e-13 * np.abs(changes).max(axis=1, keepdims=True)] = 0
     each = np.eye(len(schema.joint_prior.mixing))
+    gaps = len(schema.terms) - len(each) * len(schema.columns)
     classes = schema.outcome.classes[1:] if len(each) > 1 else [None]
     return Contrasts(
         [c._replace(by=b, outcome=k) for k in classes for b in subgroups for c in asked],
-        np.kron(each, changes[:, :-1]),
+        np.pad(np.kron(each, changes[:, :-1]), [(0, 0), (0, gaps)]),
         np.tile(changes[:, -1], len(each)),
     )

@@ -17,14 +17,13 @@ from bayes_logreg.design.options import Tokens
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import Displayable
 from bayes_logreg.errors import InputError, Unavailable, check_probability, option
-from bayes_logreg.estimators.draws import Draws, centre_and_spread
+from bayes_logreg.estimators.draws import Draws
 from bayes_logreg.estimators.estimate import Estimate, Intervals
 from bayes_logreg.estimators.methods import METHODS, MethodName, Sampling, estimate
 from bayes_logreg.imputation.completed import complete_cases, require_one_table
 from bayes_logreg.numerics.blocks import Array, single_threaded_blas
-from bayes_logreg.numerics.quantiles import equal_tailed
 from bayes_logreg.reading.columns import Column
-from bayes_logreg.results import coefficients, effects, hypotheses, idata
+from bayes_logreg.results import coefficients, effects, groups, hypotheses, idata
 from bayes_logreg.results.contrasts import By, Contrasts, Population, contrasts
 from bayes_logreg.results.crossing import crossing
 from bayes_logreg.results.prediction import predict_table, unsupported
@@ -56,7 +55,7 @@ class Fit(Displayable):
 
     @cached_property
     def _index(self) -> pd.Index:
-        spreads = self.schema.spreads if self._estimate.draws else []
+        spreads = self.schema.spreads + self.schema.correlations if self._estimate.draws else []
         return pd.Index([*self.schema.terms, *spreads], dtype=TEXT, name="term")
 
     @property
@@ -105,7 +104,7 @@ class Fit(Displayable):
     def _from_prior(self) -> Array:
         """Which coefficients the rows alone could not determine."""
         by_column = unsupported(self.schema.scaling.to_user, self._aliased)
-        return np.tile(by_column, self._estimate.basis.shape.equations)
+        return by_column[self.schema.term_columns]
 
     @property
     def _deciding_row(self) -> str | None:
@@ -313,23 +312,17 @@ class Fit(Displayable):
         return self._complete_cases if self.schema.rows.imputations else self
 
     def group_effects(self, level: float = 0.95) -> pd.DataFrame:
-        """Each group's shrunken intercept, as a difference in log odds from the overall one."""
+        """Each group's shrunken intercept and slopes, as differences from the overall ones."""
         check_probability("level", level)
         if not self.schema.groups:
             raise InputError("The model has no groups; add (1 | column) to the formula.")
         estimate = self.require_posterior("Group effects")
-        draws = np.hstack(estimate.basis.shape.split(estimate.points).effects)
-        table = [
-            *centre_and_spread(draws, False),
-            *equal_tailed(draws, level),
-        ]
-        index = [(name, label) for name, labels in self.schema.groups.items() for label in labels]
-        header = effects.header(level, "equal-tailed")
-        return pd.DataFrame(
-            np.transpose(table),
-            pd.MultiIndex.from_tuples(index, names=["grouping", "group"]),
-            header,
-        )
+        return groups.deviations(estimate, self.schema, level)
+
+    def group_slopes(self, level: float = 0.95) -> pd.DataFrame:
+        """For each slope that varies: each group's own, as an odds ratio, then a new group's."""
+        check_probability("level", level)
+        return groups.slopes(self.require_posterior("Group slopes"), self.schema, level)
 
     def to_idata(self, log_likelihood: bool | None = None) -> "DataTree":
         """As `idata`; `log_likelihood=True` builds the rows x draws matrix however large."""

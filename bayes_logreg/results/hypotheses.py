@@ -44,14 +44,14 @@ def hypotheses(data: Dataset) -> dict[str, Hypothesis]:
         by_columns.setdefault(columns, []).append(rows)
 
     position, found = {name: k for k, name in enumerate(schema.variables)}.__getitem__, {}
-    none, each = np.empty((0, terms)), np.eye(problem.shape.equations)
+    none = np.empty((0, terms))
     interactions = [columns for columns in by_columns if len(columns) > 1]
     for columns in sorted(by_columns, key=lambda names: (len(names), sorted(map(position, names)))):
         higher = [rows for other in interactions if other > columns for rows in by_columns[other]]
         assumed = _beyond(np.vstack([none, *higher]), none)
         if len(tested := _beyond(np.vstack(by_columns[columns]), assumed)):
             name = ":".join(sorted(columns, key=position))
-            found[name] = Hypothesis(np.kron(each, assumed), np.kron(each, tested))
+            found[name] = Hypothesis(*map(problem.shape.in_each_equation, (assumed, tested)))
     return found
 
 

@@ -4,11 +4,13 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import special
 
-from bayes_logreg.core.problem import Problem, Shape
+from bayes_logreg.core.likelihood import log_likelihoods
+from bayes_logreg.core.shape import Shape
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.estimators.draws import Draws
-from bayes_logreg.numerics.blocks import Array, map_blocks
+from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.sampling import variables
 
 if TYPE_CHECKING:
@@ -22,13 +24,27 @@ type Variables = dict[str, tuple[tuple[str, ...], Array]]
 
 def parameters(shape: Shape, schema: Schema, points: Array) -> Variables:
     """The coefficients in the user's units, the spreads and the group intercepts."""
-    coef, effects, log_spreads = shape.split(points)
-    user = (coef @ schema.scaling.to_user.T).reshape(*points.shape[:2], -1)
-    found: Variables = {"coef": ((*DRAW, "term"), user)}
-    for k, name in enumerate(schema.spreads):
-        found[variables.safe(name)] = DRAW, np.exp(log_spreads[..., k])
-    for name, effect in zip(schema.groups, effects, strict=True):
-        found[variables.intercepts(name)] = (*DRAW, variables.levels(name)), effect
+    coef, effects, _, _ = shape.split(points)
+    found: Variables = {"coef": ((*DRAW, "term"), coef @ variables.to_user(schema).T)}
+    hidden = np.moveaxis(shape.spreads_and_correlations(points), -1, 0)
+    for name, values in zip(schema.spreads + schema.correlations, hidden, strict=True):
+        found[variables.safe(name)] = DRAW, values
+    for each, values in zip(schema.effects, effects, strict=True):
+        found[variables.effect(each)] = (
+            (*DRAW, variables.levels(each.grouping)),
+            values / each.effect.unit,
+        )
+    return found
+
+
+def _free_spreads(shape: Shape, schema: Schema, points: Array) -> Variables:
+    _, _, log_spreads, angles = shape.split(points)
+    found: Variables = {
+        name: (DRAW, np.exp(log_spreads[..., k]))
+        for k, name in enumerate(variables.spreads(schema))
+    }
+    if angles.size:
+        found[variables.PARTIAL_CORRELATIONS] = (*DRAW, "pair"), special.expit(angles)
     return found
 
 
@@ -58,22 +74,6 @@ def _log_prior(schema: Schema, points: Array) -> Variables:
     return found
 
 
-def _log_likelihood(problem: Problem, points: Array) -> Array:
-    result = np.empty((*points.shape[:2], problem.rows))
-
-    def fill(rows: slice) -> None:
-        counts, log_chances = (
-            problem.counts[:, rows],
-            problem.fitted(points, rows).log_probabilities(),
-        )
-        result[..., rows] = problem.family.log_constant(counts) + (counts * log_chances).sum(
-            axis=-2
-        )
-
-    list(map_blocks(fill, problem.rows, points[..., 0].size))
-    return result
-
-
 def labelled(group: Variables, schema: Schema, sampler: str) -> "Dataset":
     """One group of the tree."""
     import xarray as xr
@@ -94,7 +94,9 @@ def build(
     points, problem, shape = estimate.chains.points, estimate.basis.problem, estimate.basis.shape
     normal = variables.normal_prior(schema)
     groups: dict[str, Variables] = {
-        "posterior": parameters(shape, schema, points) | _free(schema, points, bool(normal)),
+        "posterior": parameters(shape, schema, points)
+        | _free_spreads(shape, schema, points)
+        | _free(schema, points, bool(normal)),
         **({"constant_data": normal} if normal else {}),
         "sample_stats": {name: (DRAW, values) for name, values in estimate.chains.stats.items()},
         "log_prior": _log_prior(schema, points),
@@ -105,7 +107,10 @@ def build(
         small = problem.rows * points[..., 0].size <= SMALL_CELLS
         if log_likelihood or (log_likelihood is None and small):
             groups["log_likelihood"] = {
-                "outcome": ((*DRAW, "row"), _log_likelihood(problem, points))
+                "outcome": (
+                    (*DRAW, "row" if problem.family.by_row else "set"),
+                    log_likelihoods(problem, estimate.points).reshape(*points.shape[:2], -1),
+                )
             }
         if small:
             random, whole = np.random.default_rng(estimate.seed), problem.counts.astype(int)

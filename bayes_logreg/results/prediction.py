@@ -6,10 +6,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bayes_logreg.core.problem import Rows
+from bayes_logreg.design.groupings import group_labels
 from bayes_logreg.design.new_rows import NewRows
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.errors import check_probability
 from bayes_logreg.estimators.estimate import Estimate
+from bayes_logreg.families.conditional import Conditional
 from bayes_logreg.numerics.blocks import Array, slices
 from bayes_logreg.numerics.cone import unit_rows
 from bayes_logreg.reading.columns import Column, Labels
@@ -17,6 +20,7 @@ from bayes_logreg.reading.table import Table
 
 FIELDS = ("probability", "lower", "upper")
 ENCODED_CELLS = 2**21
+WITHIN_SET = "within its set: the chance of being the case, if the set has one"
 PRIOR_ALONE = "rests on the prior: no rows are like this"
 
 
@@ -25,11 +29,30 @@ def unsupported(design: Array, aliased: Array) -> Array:
     return np.linalg.norm(unit_rows(design) @ aliased, axis=1) > 1e-6
 
 
+def within_sets(estimate: Estimate, rows: Rows, sets: Array, level: float) -> Array:
+    """(3, 2, rows): as `Estimate.predict`, for being the one case among the rows of a set."""
+    estimate.require_finite("predictions within sets")
+    found, order = np.empty((3, len(sets))), np.argsort(sets, kind="stable")
+    whole_sets = np.flatnonzero(np.diff(sets[order], prepend=-1))
+    for part in np.split(order, whole_sets[200::200]) if len(sets) else ():
+        _, first, own = np.unique(sets[part], return_index=True, return_inverse=True)
+        one_case = np.isin(np.arange(len(part)), first)
+        family = Conditional.in_sets(own, np.array([~one_case, one_case], dtype=float))
+
+        def chances(points: Array, family: Conditional = family, part: Array = part) -> Array:
+            return family.at(estimate.log_odds(points, rows[part])).probabilities()[:, 1]
+
+        with np.errstate(all="ignore"):
+            table = estimate.of(chances, ["risk"] * len(part), level)[0][:, [0, 2, 3]].T
+        found[:, part] = np.where(np.isnan(table), table[0], table)  # a set of one is certain
+    return np.stack([1 - found[[0, 2, 1]], found], axis=1)
+
+
 def _outside_range(schema: Schema, columns: Mapping[str, Column], rows: int) -> Array:
     outside = np.zeros(rows, dtype=bool)
     for name in schema.encoder.formula.variables:
         column, variable = columns[name], schema.variables[name]
-        if not isinstance(column, Labels) and name not in schema.groups:
+        if not isinstance(column, Labels) and name not in schema.encoder.formula.groups:
             slack = 1e-12 * (abs(variable.lowest) + abs(variable.highest))
             outside |= (column < variable.lowest - slack) | (column > variable.highest + slack)
     return outside
@@ -54,8 +77,12 @@ def predict_table(
 
     result = np.full((3, len(classes), count), np.nan)
     new_group, from_prior = np.zeros((2, count), dtype=bool)
+    if strata := schema.encoder.formula.strata:
+        part = {name: column[complete] for name, column in columns.items()}
+        rows = schema.encode(part, len(complete), partial(_locate, table, complete))
+        result[..., complete] = within_sets(estimate, rows, group_labels(part, strata).codes, level)
     for block in slices(len(complete), ENCODED_CELLS // len(schema.columns) + 1):
-        if len(positions := complete[block]):
+        if len(positions := complete[block]) and not strata:
             part = {name: column[positions] for name, column in columns.items()}
             rows = schema.encode(part, len(positions), partial(_locate, table, positions))
             result[..., positions] = estimate.predict(rows, level)
@@ -75,7 +102,7 @@ def predict_table(
         frame = dict(zip(FIELDS, result[:, 1], strict=True))
         chosen = (result[0, 1] >= threshold).astype(int)
     notes = {
-        "": np.ones(count, dtype=bool),
+        WITHIN_SET * bool(strata): np.ones(count, dtype=bool),
         "new group": new_group,
         PRIOR_ALONE: from_prior,
         "the limit of an infinite MLE": np.isnan(result[1]).any(axis=0),

@@ -26,7 +26,9 @@ def require_predictor(schema: Schema, name: str) -> None:
 def filled(schema: Schema, name: str, value: Any, rows: int) -> Column:
     """A column that has one value in every row."""
     levels = schema.variables[name].levels
-    if name in schema.groups and schema.salt:  # its labels are not known, only their digests
+    if (
+        name in schema.encoder.formula.groups and schema.salt
+    ):  # its labels are not known, only their digests
         return Labels(np.zeros(rows, dtype=int), (str(value),))
     if levels is not None:
         return Labels(np.full(rows, find_level(value, tuple(levels), name)), tuple(levels))
@@ -69,7 +71,11 @@ def typical_columns(schema: Schema, at: Mapping[str, Any], rows: int) -> dict[st
             raise unknown("predictor", name, schema.variables)
     columns: dict[str, Column] = {}
     for name, variable in schema.variables.items():
-        if name in schema.groups and name not in at and name not in schema.predictors:
+        if (
+            name in schema.encoder.formula.groups
+            and name not in at
+            and name not in schema.predictors
+        ):
             columns[name] = Labels(np.zeros(rows, dtype=int), ("",))  # a new group
         else:
             default = (levels_of(schema, name) or [variable.typical])[0]

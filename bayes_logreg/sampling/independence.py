@@ -14,7 +14,7 @@ from bayes_logreg.numerics.blocks import BLOCK_CELLS, Array, map_blocks, slices
 from bayes_logreg.sampling.chains import Chains
 from bayes_logreg.sampling.importance import smoothed_weights
 from bayes_logreg.sampling.proposal import Proposal, fitted
-from bayes_logreg.sampling.whitening import Whitening, unwhiten
+from bayes_logreg.sampling.whitening import Form, Whitening, unwhiten
 
 WARM_UP = 25
 
@@ -25,7 +25,7 @@ def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> 
     Single precision is three times as fast. It is used on the whitened design, where nothing
     cancels, and only on rows whose losses are small. Its error is then far below Monte Carlo's.
     """
-    if problem.priors.spreads:
+    if problem.priors.spreads or problem.shape.gaps or not problem.family.by_row:
         return NegativeLogLikelihood(problem).at_each(points)
     shape = problem.shape
     axes = whitening.axes.T.reshape(-1, shape.terms)
@@ -70,7 +70,7 @@ def _propose(
     """Proposals in whitened and in working coordinates, with their log importance weights."""
     z, density = proposal.draw(count, random)
     with np.errstate(all="ignore"):
-        points, jacobian = unwhiten(z, whitening, len(problem.groups), len(problem.priors.spreads))
+        points, jacobian = unwhiten(z, whitening, Form.of(problem))
         posterior = (
             problem.priors.log_density(points) + jacobian - _losses(problem, whitening, z, points)
         )

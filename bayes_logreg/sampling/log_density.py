@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.replace import graph_replace
 
+from bayes_logreg.priors.correlations import mixed, unmixed
 from bayes_logreg.sampling.fields import layout
 from bayes_logreg.sampling.structure import Numbers, Structure
 from bayes_logreg.sampling.whitening import Whitening, unwhiten
@@ -27,7 +28,9 @@ def _model(structure: Structure, data: Numbers) -> pm.Model:
             kind.pymc_variable(f"spread_{k}", data.parameters[len(structure.blocks) + k])
             for k, kind in enumerate(structure.spreads)
         ]
-        blocks = []
+        form, blocks = structure.form, []
+        if pairs := len(form.correlations.pairs):
+            shares = pm.Beta("correlations", *[form.correlations.shapes] * 2, shape=pairs)
         for k, block in enumerate(structure.blocks):
             parts, size = data.shapes[k, 0], data.shapes[k, 1]
             shape = (parts, size) if block.joint else (parts * size,)
@@ -35,9 +38,16 @@ def _model(structure: Structure, data: Numbers) -> pm.Model:
             z = block.prior.pymc_variable(
                 f"z_{k}", mu, 1.0, data.parameters[k], shape=shape
             ).ravel()
-            blocks.append(z if block.spread is None else z * spreads[block.spread])
+            blocks.append(z)
 
-        count = len(blocks) - structure.groupings
+        count = len(blocks) - form.effects
+        if pairs:
+            blocks[count:] = mixed(
+                form.correlations.root(pm.math.logit(shares), pt), blocks[count:]
+            )
+        for k, block in enumerate(structure.blocks):
+            if block.spread is not None:
+                blocks[k] = blocks[k] * spreads[block.spread]
         z = pt.concatenate(blocks[:count]) if count > 1 else blocks[0]
         if structure.several_equations:
             by_equation = data.mixing @ z.reshape((data.design.shape[0], -1)).T
@@ -45,16 +55,20 @@ def _model(structure: Structure, data: Numbers) -> pm.Model:
         else:
             eta = pt.dot(z, data.design) + data.offset[0]
         for k, effects in enumerate(blocks[count:]):
-            eta = eta + effects[data.group_index[k]]
-        pm.Potential("outcome", structure.family.pymc_log_likelihood(eta, data.counts, data.trials))
+            own = effects[data.group_index[k]]
+            eta = eta + (own * data.multipliers[k] if structure.slopes[k] else own)
+        gaps = data.to_gaps[:, 0] + pt.dot(data.to_gaps[:, 1:], z) if form.ordered else pt.zeros(0)
+        outcomes = data.counts, data.trials, data.outcome_index
+        pm.Potential("outcome", structure.family.pymc_log_likelihood(eta, gaps, *outcomes))
     return model
 
 
 def _values(structure: Structure, data: Numbers, point: Any) -> tuple[list[Any], Any]:
     """The model's free variables, in order of creation, and the log Jacobian of getting them."""
-    count = len(structure.spreads)
-    log_spreads = [point[k - count] for k in range(count)]
-    values, log_jacobian, start = list(log_spreads), 0.0, 0
+    form, pairs = structure.form, len(structure.form.correlations.pairs)
+    count = form.spreads + pairs
+    log_spreads = [point[k - count] for k in range(form.spreads)]
+    values, log_jacobian, start = [*log_spreads, *[point[-pairs:]] * bool(pairs)], 0.0, 0
     for k, block in enumerate(structure.blocks):
         length = data.shapes[k, 0] * data.shapes[k, 1]
         value = point[start : start + length] if count or len(structure.blocks) > 1 else point
@@ -63,6 +77,12 @@ def _values(structure: Structure, data: Numbers, point: Any) -> tuple[list[Any],
             value = value * pt.exp(-log_spreads[block.spread])
             log_jacobian -= length * log_spreads[block.spread]
         values.append(value.reshape((data.shapes[k, 0], -1)) if block.joint else value)
+    if pairs:
+        root = form.correlations.root(point[-pairs:], pt)
+        values[-form.effects :] = unmixed(root, values[-form.effects :])
+        for row, effects in zip(root, values[-form.effects :], strict=True):
+            log_jacobian -= effects.shape[0] * pt.log(row[-1]).sum()
+        values[form.spreads] = pt.specify_shape(values[form.spreads], pairs)
     return values, log_jacobian
 
 
@@ -75,7 +95,7 @@ def compile_log_density(structure: Structure) -> Any:
     """A numba function (z, *numbers, *whitening) -> (log density, gradient), for any shapes."""
     z, numbers, whitening = pt.dvector(), _symbols(Numbers), _symbols(Whitening)
     model = _model(structure, numbers)
-    point, whitened = unwhiten(z, whitening, structure.groupings, len(structure.spreads), pt)
+    point, whitened = unwhiten(z, whitening, structure.form, pt)
     values, scaled = _values(structure, numbers, point)
     density = graph_replace(model.logp(), dict(zip(model.value_vars, values, strict=True)))
     density = rewrite_pregrad(density + whitened + scaled)

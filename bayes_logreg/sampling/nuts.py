@@ -16,7 +16,7 @@ from bayes_logreg.numerics.blocks import Array, cores
 from bayes_logreg.sampling import native
 from bayes_logreg.sampling.chains import Chains
 from bayes_logreg.sampling.structure import describe
-from bayes_logreg.sampling.whitening import Whitening, unwhiten
+from bayes_logreg.sampling.whitening import Form, Whitening, unwhiten
 
 KEPT_STATS = ("diverging", "energy", "n_steps", "step_size")
 ENGINE = "nutpie._lib"
@@ -41,11 +41,16 @@ nutpie = _engine()
 def compiled_model(problem: Problem, whitening: Whitening) -> tuple[Any, Array, list[Array]]:
     """The shared log density, the table that points it at this problem, and the table's arrays."""
     structure, numbers = describe(problem)
-    centre, axes = whitening.centre.copy(), whitening.axes.copy()
-    coef = slice(problem.shape.coefficients)  # the model has standard variables in their place
-    centre[coef] = problem.priors.to_standard(centre[coef])
-    axes[coef] = problem.priors.jacobian @ axes[coef]
-    table, arrays = native.pack(numbers, whitening._replace(centre=centre, axes=axes))
+    priors, coef = problem.priors, slice(problem.shape.coefficients)
+    w = Whitening(*(array.copy() for array in whitening))
+    w.centre[coef] = priors.to_standard(w.centre[coef])  # the model has z in their place
+    w.axes[coef] = priors.jacobian @ w.axes[coef]
+    if problem.shape.gaps:
+        w.to_widths[:, coef] = (
+            w.to_widths[:, coef] @ (priors.inverse * priors.scale)[:, priors.order]
+        )
+        w.width_axes[:, coef] = w.width_axes[:, coef] @ priors.jacobian.T
+    table, arrays = native.pack(numbers, w)
     return native.log_density(structure), table, arrays
 
 
@@ -108,7 +113,7 @@ def sample(
     positions, statistics = trace.get_arrow_trace()
     z = np.stack([_column(batch, "z").reshape(tune + draws, -1)[tune:] for batch in positions])
     stats = {name: np.stack([_column(b, name)[tune:] for b in statistics]) for name in KEPT_STATS}
-    points, _ = unwhiten(z, whitening, len(problem.groups), len(problem.priors.spreads))
+    points, _ = unwhiten(z, whitening, Form.of(problem))
     return Chains(points, "nuts", stats)
 
 

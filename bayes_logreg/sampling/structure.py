@@ -11,8 +11,11 @@ import numpy as np
 
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.families.family import Family
+from bayes_logreg.numerics import small_matrices
+from bayes_logreg.priors.correlations import Correlations
 from bayes_logreg.priors.prior import Prior, Spread
 from bayes_logreg.sampling.fields import Indices, Matrix, Vector
+from bayes_logreg.sampling.whitening import Form
 
 MOST_PARAMETERS = 4  # of one prior
 
@@ -32,7 +35,8 @@ class Structure(NamedTuple):
     several_equations: bool
     blocks: tuple[BlockForm, ...]  # the groupings' come last
     spreads: tuple[type[Spread], ...]
-    groupings: int
+    slopes: tuple[bool, ...]  # which group effects are slopes
+    form: Form
 
     @property
     def sources(self) -> list[Path]:
@@ -40,10 +44,11 @@ class Structure(NamedTuple):
         kinds: list[type] = [
             self.family,
             Prior,
+            Correlations,
             *(block.prior for block in self.blocks),
             *self.spreads,
         ]
-        return [Path(inspect.getfile(kind)) for kind in kinds]
+        return [Path(small_matrices.__file__), *(Path(inspect.getfile(kind)) for kind in kinds)]
 
 
 class Numbers(NamedTuple):
@@ -51,12 +56,15 @@ class Numbers(NamedTuple):
 
     design: Matrix  # (terms, rows), for the standard variables z
     offset: Matrix  # (equations, rows)
-    counts: Matrix
+    to_gaps: Matrix  # (gaps, 1 + terms): a constant, then the weights of z
+    counts: Matrix  # these two are as the family wants them
+    outcome_index: Indices
     trials: Vector
     mixing: Matrix
     shapes: Indices  # (blocks, 2): parts and size
     parameters: Matrix  # a row for each block, then for each spread
-    group_index: Indices  # (groupings, rows)
+    group_index: Indices  # (effects, rows)
+    multipliers: Matrix  # (effects, rows)
 
 
 def describe(problem: Problem) -> tuple[Structure, Numbers]:
@@ -70,15 +78,23 @@ def describe(problem: Problem) -> tuple[Structure, Numbers]:
             for b in priors.blocks
         ),
         tuple(map(type, priors.spreads)),
-        len(groups),
+        tuple(grouping.effect.column is not None for grouping in groups),
+        Form.of(problem),
     )
     stated = [block.prior.shape_parameters for block in priors.blocks]
     stated += [tuple(spread.stated.values()) for spread in priors.spreads]
+    terms, (counts, index) = problem.shape.terms, problem.family.pymc_data(problem.counts)
+    to_coef = (priors.inverse * priors.scale)[:, priors.order]
+    centre, ones = priors.inverse @ (priors.location - priors.shift), np.ones(problem.rows)
     return structure, Numbers(
-        design=(priors.inverse * priors.scale).T[priors.order] @ problem.design.T,
-        offset=problem.offset
-        + problem.design @ (priors.inverse @ (priors.location - priors.shift)),
-        counts=problem.counts,
+        design=to_coef[:terms].T @ problem.design.T,
+        offset=problem.offset + problem.design @ centre[:terms],
+        to_gaps=np.column_stack([centre, to_coef])[terms:],
+        counts=counts,
+        outcome_index=index,
+        multipliers=np.reshape(
+            [ones * g.effect.multiplier(problem.design) for g in groups], (-1, len(ones))
+        ),
         trials=problem.trials,
         mixing=priors.mixing,
         shapes=np.array([(block.parts, block.size) for block in priors.blocks]),

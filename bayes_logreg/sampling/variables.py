@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_logreg.design.groupings import GroupEffect
 from bayes_logreg.design.schema import Schema
+from bayes_logreg.families import find_family
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.priors.joint import Statement
 
@@ -15,8 +17,20 @@ def safe(name: str) -> str:
     return name.replace("/", "_").replace("::", "_")
 
 
-def intercepts(grouping: str) -> str:
-    return safe(f"intercept({grouping})")
+def effect(each: GroupEffect) -> str:
+    return safe(f"{'intercept' if each.effect.column is None else 'slope'}({each.name})")
+
+
+def spreads(schema: Schema) -> list[str]:
+    """The free variables behind the spreads. A slope's is on the standard coding."""
+    units = [each.effect.unit for each in schema.effects] + [1]
+    return [
+        safe("standard_" * (unit != 1) + name)
+        for name, unit in zip(schema.spreads, units, strict=False)
+    ]
+
+
+PARTIAL_CORRELATIONS = "partial_correlation_shares"  # (1 + each partial correlation) / 2
 
 
 def levels(grouping: str) -> str:
@@ -33,6 +47,18 @@ class Free(NamedTuple):
     sigma: Array
 
 
+def to_user(schema: Schema) -> Array:
+    family = find_family(schema.outcome.family).of(len(schema.outcome.classes))
+    return family.to_user(schema.scaling.to_user)
+
+
+def coefficient_prior(schema: Schema) -> tuple[Array, Array]:
+    """The user's coefficients are `root @ z + mean`, for z by equation and standard coefficient."""
+    priors = schema.joint_prior
+    root = to_user(schema) @ np.kron(priors.mixing, priors.inverse * priors.scale)
+    return root, to_user(schema) @ priors.from_standard(np.zeros(len(root)))
+
+
 def normal_prior(schema: Schema) -> dict[str, tuple[tuple[str, ...], Array]]:
     """If the coefficients are jointly Normal: their means, SDs and a root of their correlation."""
     priors = schema.joint_prior
@@ -41,11 +67,9 @@ def normal_prior(schema: Schema) -> dict[str, tuple[tuple[str, ...], Array]]:
         for b in priors.coefficient_blocks
     ):
         return {}
-    to_coef = schema.scaling.to_user @ priors.inverse
-    root = np.kron(priors.mixing, to_coef * priors.scale)
+    root, mean = coefficient_prior(schema)
     sd = np.linalg.norm(root, axis=1)
     triangle = np.linalg.qr(root.T / sd, mode="r").T
-    mean = np.tile(to_coef @ (priors.location - priors.shift), len(priors.mixing))
     return {
         "prior_mean": (("term",), mean),
         "prior_sd": (("term",), sd),
@@ -65,6 +89,10 @@ def free_variables(schema: Schema) -> list[Free]:
     priors, equations = schema.joint_prior, len(schema.joint_prior.mixing)
     rows = np.repeat(priors.order, equations)
     by_row = [label for statement in priors.statements for label in _labels(statement)]
+    by_row = [
+        x + f", cut {by_row[: k + 1].count(x)}" * (by_row[0] == x and by_row.count(x) > 1)
+        for k, x in enumerate(by_row)
+    ]
     labels = [
         by_row[row] + f" ({k % equations + 1})" * (equations > 1) for k, row in enumerate(rows)
     ]
@@ -78,9 +106,11 @@ def free_variables(schema: Schema) -> list[Free]:
             dims, own = [*dims, f"{name}_axis"], own[:: block.size]
             mu, sigma = mu.reshape(block.parts, -1), sigma.reshape(block.parts, -1)
         found.append(Free(f"{name}_coef", tuple(dims), own, mu, sigma))
-    for name, groups in schema.groups.items():
-        ones = np.ones(len(groups))
-        found.append(Free(safe(f"z_sd({name})"), (levels(name),), groups, 0 * ones, ones))
+    for each in schema.effects:
+        ones, name = np.ones(each.effect.size), each.grouping
+        found.append(
+            Free(safe(f"z_sd({each.name})"), (levels(name),), schema.groups[name], 0 * ones, ones)
+        )
     return found
 
 

@@ -4,20 +4,21 @@ Under fixed priors this is the Laplace approximation: point = mode + axes @ z.
 
 With unknown spreads, everything that they govern follows them, as it does in the Laplace
 approximation given those spreads. That removes both the funnel of a centred model and the ridge
-of a non-centred one. Let t be a precision, 1 / spread^2, and t0 its value at the centre. The inner
-intercepts, those of the largest grouping, have information h and mode m; C is their cross-curvature
-with the outer variables, along the axes. The axes can follow one more spread, f:
+of a non-centred one. Let t be a prior precision, and t0 its value at the centre. The inner effects,
+those of the largest grouping, have in each group the information H and the mode m; C is their
+cross-curvature with the outer variables, along the axes. The axes can follow one more spread, f:
 
-    log spread = spread_centre + spread_width z
-    v          = 1 / (h + t)                       the inner variance
-    e          = m (h + t0)                        the data's evidence for the inner intercepts
-    c          = curvature + t_f followed_curvature - v @ C^2
-    g          = (t0_f - t_f) followed_gradient - (e v - m) @ C
+    log spread = spread_centre + spread_width z    and likewise the angles of correlations
+    V          = inverse(H + t)                    the inner variance
+    e          = (H + t0) m                        the data's evidence for the inner effects
+    c          = curvature + t_f followed_curvature - sum of diag(C' V C)
+    g          = (t0_f - t_f) followed_gradient - sum of C' (V e - m)
     a          = g / c + z / sqrt(c)
     outer      = centre + axes @ a
-    inner      = (e - C @ a) v + z sqrt(v)
+    inner      = V (e - C a) + root(V) z
 
-Any further grouping is simply stretched with its spread. All this is only a change of variables:
+Any further effect is simply stretched with its spread. The width of an ordered class, which is
+w0 (1 + u) so far, becomes w0 exp(u), and so stays positive. All this is only a change of variables:
 a poor approximation costs speed, never correctness.
 """
 
@@ -28,7 +29,11 @@ import numpy as np
 
 from bayes_logreg.core.hierarchy import approximate, scaled_by
 from bayes_logreg.core.problem import Problem
+from bayes_logreg.core.shape import Shape
+from bayes_logreg.numerics import small_matrices as small
 from bayes_logreg.numerics.optimise import inverse_root
+from bayes_logreg.numerics.small_matrices import Small
+from bayes_logreg.priors.correlations import Correlations
 from bayes_logreg.sampling.fields import Matrix, Vector
 
 
@@ -37,41 +42,64 @@ class Whitening(NamedTuple):
 
     centre: Vector  # (outer,)
     axes: Matrix  # (outer, outer)
-    spread_centre: Vector = np.empty(0)  # (spreads,), on the log scale
+    spread_centre: Vector = np.empty(0)  # the log spreads, then the angles
     spread_width: Vector = np.empty(0)
     curvature: Vector = np.empty(0)  # (outer,), less the followed spread's prior
     followed_curvature: Vector = np.empty(0)  # (outer,) that prior's, at a spread of 1
     followed_gradient: Vector = np.empty(0)  # (outer,) and its gradient
     stretched: Matrix = np.empty((0, 0))  # (spreads, outer): 1 where a plain multiple of the spread
-    inner_centre: Vector = np.empty(0)  # (inner,)
-    inner_information: Vector = np.empty(0)
-    cross: Matrix = np.empty((0, 0))  # (inner, outer)
-    cross_squared: Matrix = np.empty((0, 0))
+    inner_centre: Matrix = np.empty((0, 0))  # (effects, groups)
+    evidence: Matrix = np.empty((0, 0))
+    inner_information: Matrix = np.empty((0, 0))  # (effects x effects, groups)
+    cross: Matrix = np.empty((0, 0))  # (effects x groups, outer)
+    cross_products: Matrix = np.empty((0, 0))  # (effects x effects x groups, outer)
+    to_widths: Matrix = np.empty((0, 0))  # (classes' widths, outer): gives their u
+    width_axes: Matrix = np.empty((0, 0))  # what a unit of each u adds
 
     @property
     def dimension(self) -> int:
-        return len(self.centre) + len(self.inner_centre) + len(self.spread_centre)
+        return len(self.centre) + self.inner_centre.size + len(self.spread_centre)
 
 
-def _followed(groupings: int, spreads: int) -> int | None:
-    """The one outer spread that the axes can follow: the learned scale, else a second grouping."""
-    if spreads > groupings:
-        return spreads - 1
-    return groupings - 2 if groupings > 1 else None
+class Form(NamedTuple):
+    """What the map's formulas depend on."""
+
+    effects: int
+    inner: int  # how many of them are the largest grouping's
+    spreads: int
+    correlations: Correlations
+    ordered: bool
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Form":
+        shape, spreads = problem.shape, len(problem.priors.spreads)
+        return cls(len(shape.effects), shape.inner, spreads, shape.correlations, shape.gaps > 0)
+
+    @property
+    def followed(self) -> int | None:
+        """The one outer spread that the axes can follow: the learned scale, else an effect's."""
+        if self.spreads > self.effects:
+            return self.spreads - 1
+        return self.effects - self.inner - 1 if self.effects > self.inner else None
+
+
+def with_positive_widths(whitening: Whitening, shape: Shape) -> Whitening:
+    """The same coordinates, bent so that the cuts of ordered classes stay in order."""
+    gaps = np.eye(shape.gaps, len(whitening.centre), k=shape.coefficients - shape.gaps)
+    differences = np.diff(gaps, axis=0, prepend=0)
+    widths = (differences @ whitening.centre)[:, None]
+    axes = gaps[::-1].cumsum(axis=0)[::-1] * widths
+    return whitening._replace(to_widths=differences / widths, width_axes=axes)
 
 
 def following_spreads(problem: Problem) -> Whitening:
     """The coordinates for a problem with unknown spreads."""
-    at = approximate(problem)
-    groupings, spreads, outer = len(problem.groups), len(at.log_spreads), len(at.outer)
-    root = inverse_root(at.marginal_curvature)
-    followed = _followed(groupings, spreads)
-    members = np.zeros((1, outer))
-    if followed is not None:
-        members = scaled_by(problem, followed, outer)
+    at, form = approximate(problem), Form.of(problem)
+    root, outer, followed = inverse_root(at.marginal_curvature), len(at.outer), form.followed
+    members = np.zeros((1, outer)) if followed is None else scaled_by(problem, followed, outer)
 
     # Turn the axes so that the curvature stays diagonal as the spreads change.
-    by_followed, by_inner = members @ root, at.cross @ root / at.inner_precision[:, None]
+    by_followed, by_inner = members @ root, at.response.reshape(-1, outer) @ root
     change = by_followed.T @ by_followed
     tie_break = 1e-6 * np.trace(change) / (np.sum(by_inner**2) or 1) or 1
     axes = root @ np.linalg.eigh(change + tie_break * by_inner.T @ by_inner)[1]
@@ -79,62 +107,99 @@ def following_spreads(problem: Problem) -> Whitening:
     followed_curvature = ((members @ axes) ** 2).sum(axis=0)
     curvature = ((at.outer_curvature @ axes) * axes).sum(axis=0)
     if followed is not None:
-        curvature = np.maximum(
-            curvature - followed_curvature * np.exp(-2 * at.log_spreads[followed]), 0
-        )
-    stretched = np.zeros((spreads, outer))
-    for k in set(range(groupings - 1)) - {followed}:
+        prior_part = followed_curvature * np.exp(-2 * at.log_spreads[followed])
+        curvature = np.maximum(curvature - prior_part, 0)
+    stretched = np.zeros((form.spreads, outer))
+    for k in set(range(form.effects - form.inner)) - {followed}:
         stretched[k] = scaled_by(problem, k, outer).sum(axis=0)
-    sizes = [block.parts for block in problem.priors.scaled_blocks]
-    cross = at.cross @ axes
+    sizes = np.array([block.parts for block in problem.priors.scaled_blocks])
+    cross, angles = at.cross.swapaxes(0, 1) @ axes, np.zeros(len(form.correlations.pairs))
     return Whitening(
         at.outer,
         axes,
-        spread_centre=at.log_spreads,
-        spread_width=1 / np.sqrt(2 + np.array(sizes) / 2),
+        spread_centre=np.append(at.log_spreads, angles),
+        spread_width=np.append(1 / np.sqrt(2 + sizes / 2), 1 + angles),
         curvature=curvature,
         followed_curvature=followed_curvature,
         followed_gradient=(members @ at.outer) @ members @ axes,
         stretched=stretched,
-        inner_centre=at.inner,
-        inner_information=at.inner_information,
-        cross=cross,
-        cross_squared=cross**2,
+        inner_centre=at.inner.T,
+        evidence=np.matvec(at.inner_precision, at.inner).T,
+        inner_information=at.inner_information.reshape(-1, len(cross) ** 2).T,
+        cross=cross.reshape(-1, outer),
+        cross_products=(cross[:, None] * cross).reshape(-1, outer),
     )
 
 
-def unwhiten(
-    z: Any, w: Whitening, groupings: int, spreads: int, xp: ModuleType = np
-) -> tuple[Any, Any]:
+def _inner_root(w: Whitening, form: Form, hidden: Any, xp: ModuleType) -> Small:
+    """A root of V: V[a][b] is the dot product of its a-th and b-th members."""
+    first, size = form.effects - form.inner, form.inner
+    root = form.correlations.root(hidden[..., form.spreads :], xp)
+    prior = [
+        [x * xp.exp(hidden[..., a, None]) for x in root[a][first:]]
+        for a in range(first, form.effects)
+    ]
+    t = small.gram(small.inverse_columns(prior))
+    precision = [
+        [w.inner_information[a * size + b] + t[a][b] for b in range(a + 1)] for a in range(size)
+    ]
+    return small.inverse_columns(small.cholesky(precision, xp))
+
+
+def _given_spreads(z: Any, w: Whitening, form: Form, xp: ModuleType) -> tuple[list[Any], Any]:
+    outer, groups, count = (
+        w.centre.shape[0],
+        w.inner_centre.shape[1],
+        form.spreads + len(form.correlations.pairs),
+    )
+    hidden = w.spread_centre + w.spread_width * z[..., -count:]
+    curvature, gradient = w.curvature, 0.0
+    if (k := form.followed) is not None:
+        precision = xp.exp(-2 * hidden[..., k, None])
+        curvature = curvature + precision * w.followed_curvature
+        gradient = (xp.exp(-2 * w.spread_centre[k]) - precision) * w.followed_gradient
+
+    def joined(parts: list[Any]) -> Any:
+        return xp.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
+
+    def by_effect(values: Any) -> list[Any]:
+        return [values[..., a * groups : (a + 1) * groups] for a in range(form.inner)]
+
+    if form.inner:
+        variance = small.gram(root := _inner_root(w, form, hidden, xp))
+        evidence = [w.evidence[a] for a in range(form.inner)]
+        moves = [small.dot(row, evidence) - w.inner_centre[a] for a, row in enumerate(variance)]
+        curvature = curvature - joined([v for row in variance for v in row]) @ w.cross_products
+        gradient = gradient - joined(moves) @ w.cross
+
+    along_axes = gradient / curvature + z[..., :outer] / xp.sqrt(curvature)
+    parts, log_jacobian = [w.centre + along_axes @ w.axes.T], -xp.log(curvature).sum(axis=-1) / 2
+    if form.spreads - form.inner > 1:
+        log_stretch = (hidden - w.spread_centre)[..., : form.spreads] @ w.stretched
+        parts[0] = parts[0] * xp.exp(log_stretch)
+        log_jacobian = log_jacobian + log_stretch.sum(axis=-1)
+    if form.inner:
+        left = [
+            e - pull for e, pull in zip(evidence, by_effect(along_axes @ w.cross.T), strict=True)
+        ]
+        for a in range(form.inner):
+            parts.append(
+                small.dot(variance[a], left) + small.dot(root[a], by_effect(z[..., outer:]))
+            )
+            log_jacobian = log_jacobian + xp.log(root[a][a]).sum(axis=-1)
+    return [*parts, hidden], log_jacobian
+
+
+def unwhiten(z: Any, w: Whitening, form: Form, xp: ModuleType = np) -> tuple[Any, Any]:
     """Points from whitened coordinates (..., dimension), and the log Jacobian up to a constant.
 
     `xp` is NumPy or `pytensor.tensor`: the sampler's gradient and the draws use this one map.
     """
-    if not spreads:
-        return w.centre + z @ w.axes.T, 0.0
-    outer = w.centre.shape[0]
-    z_outer, z_inner, z_spreads = z[..., :outer], z[..., outer:-spreads], z[..., -spreads:]
-    log_spreads = w.spread_centre + w.spread_width * z_spreads
-    precision, precision_at_centre = xp.exp(-2 * log_spreads), xp.exp(-2 * w.spread_centre)
-    curvature, gradient, log_jacobian = w.curvature, 0.0, 0.0
-
-    if (k := _followed(groupings, spreads)) is not None:
-        curvature = curvature + precision[..., k, None] * w.followed_curvature
-        gradient = (precision_at_centre[k] - precision[..., k, None]) * w.followed_gradient
-    if groupings:
-        variance = 1 / (w.inner_information + precision[..., groupings - 1, None])
-        evidence = w.inner_centre * (w.inner_information + precision_at_centre[groupings - 1])
-        curvature = curvature - variance @ w.cross_squared
-        gradient = gradient - (evidence * variance - w.inner_centre) @ w.cross
-
-    along_axes = gradient / curvature + z_outer / xp.sqrt(curvature)
-    parts = [w.centre + along_axes @ w.axes.T]
-    log_jacobian = -xp.log(curvature).sum(axis=-1) / 2
-    if spreads > 2:
-        log_stretch = (log_spreads - w.spread_centre) @ w.stretched
-        parts[0] = parts[0] * xp.exp(log_stretch)
-        log_jacobian = log_jacobian + log_stretch.sum(axis=-1)
-    if groupings:
-        parts.append((evidence - along_axes @ w.cross.T) * variance + z_inner * xp.sqrt(variance))
-        log_jacobian = log_jacobian + xp.log(variance).sum(axis=-1) / 2
-    return xp.concatenate([*parts, log_spreads], axis=-1), log_jacobian
+    parts, log_jacobian = (
+        _given_spreads(z, w, form, xp) if form.spreads else ([w.centre + z @ w.axes.T], 0.0)
+    )
+    if form.ordered:
+        u = (parts[0] - w.centre) @ w.to_widths.T
+        parts[0] = parts[0] + (xp.expm1(u) - u) @ w.width_axes
+        log_jacobian = log_jacobian + u.sum(axis=-1)
+    return xp.concatenate(parts, axis=-1) if form.spreads else parts[0], log_jacobian

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_logreg.core.problem import Grouping, Problem, Shape
+from bayes_logreg.core.problem import Grouping, Problem
 from bayes_logreg.core.separation import Separation
+from bayes_logreg.core.shape import Effect, Shape
 from bayes_logreg.design.dataset import Dataset
+from bayes_logreg.design.groupings import GroupEffect
 from bayes_logreg.design.outcome import Outcome
 from bayes_logreg.design.products import Product
 from bayes_logreg.design.schema import Schema
@@ -24,17 +26,18 @@ from bayes_logreg.estimators.map import Mode
 from bayes_logreg.estimators.pooled import Pooled
 from bayes_logreg.estimators.pooled_draws import PooledDraws
 from bayes_logreg.families import find_family
+from bayes_logreg.families.conditional import Conditional
 from bayes_logreg.families.family import Family
 from bayes_logreg.files import PathLike
 from bayes_logreg.formula.encoder import Encoder
 from bayes_logreg.numerics.cone import Cone
 from bayes_logreg.numerics.scaling import Scaling
 from bayes_logreg.priors import PRIORS
+from bayes_logreg.priors.correlations import Correlations
 from bayes_logreg.priors.group_effects import GroupEffects
 from bayes_logreg.priors.joint import Priors, Statement
 from bayes_logreg.reading.columns import Column, Labels
 from bayes_logreg.results.fit import Fit
-from bayes_logreg.sampling import variables
 from bayes_logreg.sampling.chains import Chains
 from bayes_logreg.storage import container, version_1
 from bayes_logreg.storage.container import Contents
@@ -51,10 +54,18 @@ def _prior(described: dict[str, Any]) -> Any:
 
 def _schema(contents: Contents, family: Family) -> Schema:
     said, arrays = contents
-    formula, groups = said["formula"], said["groups"]
-    encoder = Encoder(
-        *(formula[k] for k in ("text", "dot", "transforms", "levels", "references", "bases"))
-    )
+    formula = said["formula"]
+    effects = [
+        GroupEffect(
+            each["columns"],
+            each["term"],
+            Effect(**{k: each[k] for k in Effect._fields if k in each}),
+        )
+        for each in said["effects"]
+    ]
+    learned = (formula[k] for k in ("text", "dot", "transforms", "levels", "references", "bases"))
+    encoder = Encoder(*learned)
+    encoder.absorbed = formula.get("absorbed", [])
     # This parses the formula afresh, so a file's formula meets the same allow-list as a user's.
     if [column.name for column in encoder.columns] != said["columns"]:
         raise ValueError("the formula and the terms differ")
@@ -67,8 +78,9 @@ def _schema(contents: Contents, family: Family) -> Schema:
         **{name: arrays[f"scaled/prior_{name}"] for name in PRIOR},
         mixing=family.mixing,
         groups=tuple(
-            (GroupEffects(_prior(g["sd_prior"])), len(g["labels"])) for g in groups.values()
+            (GroupEffects(_prior(each["sd_prior"])), each["size"]) for each in said["effects"]
         ),
+        correlations=Correlations(tuple(each.effect.correlated for each in effects)),
     )
     return Schema(
         encoder,
@@ -81,11 +93,12 @@ def _schema(contents: Contents, family: Family) -> Schema:
         Scaling(encoder.formula.intercept, *(arrays[f"scaled/{name}"] for name in SCALING)),
         priors,
         RowsUsed(**said["rows"]),
-        {name: group["labels"] for name, group in groups.items()},
+        said["groups"],
         formula["offset"],
         said["missing"],
         said["salt"],
         {name: Product(**made) for name, made in said.get("products", {}).items()},
+        effects,
     )
 
 
@@ -98,11 +111,13 @@ def _dataset(contents: Contents, schema: Schema, family: Family) -> Dataset:
         np.broadcast_to(arrays["data/offset"], (family.equations, len(design))),
         schema.scaling,
         schema.joint_prior,
-        family,
+        Conditional.in_sets(arrays["data/set"], arrays["data/counts"])
+        if "data/set" in arrays
+        else family,
         tuple(schema.columns),
         tuple(
-            Grouping(arrays[f"data/group_{k}"], len(x))
-            for k, x in enumerate(schema.groups.values())
+            Grouping(arrays[f"data/group_{k}"], each.effect)
+            for k, each in enumerate(schema.effects)
         ),
     )
     if "data/position" not in arrays:  # plain arrays, which the design holds
@@ -118,15 +133,12 @@ def _estimate(contents: Contents, schema: Schema, basis: Basis) -> Estimate:
     said, arrays = contents
     details = dict(said["estimate"])
     if (kind := details.pop("kind")) in DRAWS:
-        effects = [f"posterior/{variables.intercepts(name)}" for name in schema.groups]
-        parts = ["scaled/draws", *effects, "scaled/log_spread"]
-        points = np.concatenate([arrays[name] for name in parts if name in arrays], axis=-1)
         stats = {
             name.removeprefix("sample_stats/"): values
             for name, values in arrays.items()
             if name.startswith("sample_stats/") and values.ndim == 2
         }
-        chains = Chains(points, said["sampler"]["name"], stats)
+        chains = Chains(arrays["scaled/draws"], said["sampler"]["name"], stats)
         if (pareto_k := said["sampler"]["pareto_k"]) is not None:
             chains = replace(chains, pareto_k=pareto_k)
         return DRAWS[kind](basis, chains, **details)
@@ -145,8 +157,9 @@ def _fit(contents: Contents) -> Fit:
     family = find_family(said["outcome"]["family"]).of(len(said["outcome"]["classes"]))
     schema = _schema(contents, family)
     data = _dataset(contents, schema, family) if "data/counts" in arrays else None
-    shape = Shape(family.equations, len(schema.columns), tuple(map(len, schema.groups.values())))
-    basis = Basis(family, shape, schema.scaling, data.problem if data else None)
+    effects = tuple(each.effect for each in schema.effects)
+    shape = Shape(family.equations, len(schema.columns), effects, family.gaps)
+    basis = Basis.of(data.problem) if data else Basis(family, shape, schema.scaling, None)
     intervals = {
         each["level"]: Intervals(
             arrays["summary/lower"][k], arrays["summary/upper"][k], each["kinds"]

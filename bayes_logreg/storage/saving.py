@@ -38,30 +38,29 @@ def _exposes_rows(fit: Fit) -> bool:
     return dimension > 2 and (faces > dimension or faces == fit.schema.rows.used)
 
 
-def _without_identities(schema: Schema, draws: Draws) -> tuple[Schema, Draws]:
-    """Salted digests in place of the groups' labels, and in the digests' order."""
-    salt, shape = secrets.token_hex(16), draws.basis.shape
-    order, groups, start = np.arange(draws.points.shape[1]), {}, shape.coefficients
-    for name, labels in schema.groups.items():
-        digests = [group_key(label, salt) for label in labels]
-        groups[name] = sorted(digests)
-        order[start : start + len(labels)] = start + np.argsort(digests)
-        start += len(labels)
-    predictors = {name for factor in schema.encoder.formula.factors for name in factor.variables}
-    variables = schema.variables | {
-        name: Variable([] if schema.variables[name].levels else None)
-        for name in schema.groups.keys() - predictors
-    }
-    quoted = [repr(label) for labels in schema.groups.values() for label in labels]
+def _without_labels(schema: Schema) -> Schema:
+    """Nothing of the columns that name groups or sets is kept but whether they are text."""
+    hidden = set(schema.encoder.formula.groups) - {*schema.predictors, *schema.encoder.absorbed}
+    quoted = [repr(label) for name in hidden for label in schema.variables[name].levels or ()]
     notes = [note for note in schema.rows.notes if not any(label in note for label in quoted)]
+    blank = {
+        name: Variable(None if schema.variables[name].levels is None else []) for name in hidden
+    }
+    return replace(
+        schema, variables=schema.variables | blank, rows=replace(schema.rows, notes=notes)
+    )
+
+
+def _with_digests(schema: Schema, draws: Draws) -> tuple[Schema, Draws]:
+    """Salted digests in place of the groups' labels, and in the digests' order."""
+    salt, start = secrets.token_hex(16), draws.basis.shape.coefficients
+    digests = {name: [group_key(x, salt) for x in labels] for name, labels in schema.groups.items()}
+    order = np.arange(draws.points.shape[1])
+    for each in schema.effects:
+        order[start : start + each.effect.size] = start + np.argsort(digests[each.grouping])
+        start += each.effect.size
     return (
-        replace(
-            schema,
-            groups=groups,
-            salt=salt,
-            variables=variables,
-            rows=replace(schema.rows, notes=notes),
-        ),
+        replace(schema, groups={name: sorted(own) for name, own in digests.items()}, salt=salt),
         replace(draws, chains=replace(draws.chains, points=draws.chains.points[..., order])),
     )
 
@@ -82,6 +81,7 @@ def _describe(fit: Fit, schema: Schema) -> dict[str, Any]:
             "levels": encoder.levels,
             "references": encoder.references,
             "bases": encoder.bases,
+            "absorbed": encoder.absorbed,
             "offset": schema.offset,
         },
         "columns": schema.columns,
@@ -91,10 +91,16 @@ def _describe(fit: Fit, schema: Schema) -> dict[str, Any]:
         "products": {name: made._asdict() for name, made in schema.products.items()},
         "rows": asdict(schema.rows),
         "priors": [s._asdict() | {"prior": _prior(s.prior)} for s in priors.statements],
-        "groups": {
-            name: {"labels": labels, "sd_prior": _prior(prior.spread)}
-            for (name, labels), (prior, _) in zip(schema.groups.items(), priors.groups, strict=True)
-        },
+        "groups": schema.groups,
+        "effects": [
+            {
+                "columns": each.columns,
+                "term": each.term,
+                "sd_prior": _prior(sd),
+                **each.effect._asdict(),
+            }
+            for each, sd in zip(schema.effects, priors.spreads, strict=False)
+        ],
         "salt": schema.salt,
         "estimate": {"kind": fit._estimate.kind, **fit._estimate.details},
         "separation": separation and {"kind": separation.kind, "rows": separation.rows},
@@ -124,12 +130,10 @@ def _scaled(fit: Fit, draws: Draws | None) -> Variables:
     estimate, priors = fit._estimate, fit.schema.joint_prior
     found: Variables = {name: (("column",), getattr(fit.schema.scaling, name)) for name in SCALING}
     found |= {f"prior_{name}": (("standard",), getattr(priors, name)) for name in PRIOR}
-    found["prior_matrix"] = ("standard", "column"), priors.matrix
+    found["prior_matrix"] = ("standard", "column_or_gap"), priors.matrix
     found["aliased"] = ("column", "aliased_direction"), fit._aliased
     if draws:
-        coef, _, log_spreads = estimate.basis.shape.split(draws.chains.points)
-        found["draws"] = (*DRAW, "coefficient"), coef.reshape(*coef.shape[:2], -1)
-        found["log_spread"] = (*DRAW, "spread"), log_spreads
+        found["draws"] = (*DRAW, "parameter"), draws.chains.points
     else:
         found["estimate"] = ("coefficient",), estimate.centre
         found["covariance"] = ("coefficient", "other_coefficient"), estimate.spread
@@ -152,6 +156,8 @@ def _rows(data: Dataset) -> Variables:
     }
     if data.positions is not None:
         found["position"] = ("row",), data.positions
+    if problem.family.sets is not None:
+        found["set"] = ("row",), problem.family.sets
     for k, grouping in enumerate(problem.groups):
         found[f"group_{k}"] = ("row",), grouping.index
     for k, name in enumerate(data.schema.variables if data.stored_columns is not None else ()):
@@ -188,7 +194,8 @@ def save(fit: Fit, path: PathLike, include_data: bool = False) -> None:
     fit._work_out_what_needs_rows()
     schema, draws = fit.schema, fit._estimate.draws
     if draws and schema.groups and not (include_data or schema.salt):
-        schema, draws = _without_identities(schema, draws)
+        schema, draws = _with_digests(schema, draws)
+    schema = schema if include_data else _without_labels(schema)
 
     terms = list(map(harmless, fit.coef.index))
     labels = {"term": terms, "other_term": terms, "level": list(fit._intervals)}

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from bayes_logreg.numerics.blocks import Array
-from bayes_logreg.sampling import variables
 from bayes_logreg.storage.container import Contents
 
 KINDS = {"mle": "maximum", "firth": "penalised maximum", "map": "mode"}
@@ -88,13 +87,10 @@ def _priors(schema: dict[str, Any], learned: dict[str, float] | None) -> Content
 def _estimate(fit: dict[str, Any]) -> Contents:
     old, method = fit["estimate"], fit["method"]
     if method == "posterior":
-        chains, shape = old["chains"], old["shape"]
+        chains = old["chains"]
         details = {name: old[name] for name in ("seed", "heavy_tailed", "attempts")}
         sampler = {"name": chains["sampler"], "pareto_k": chains["pareto_k"]}
-        ends = np.cumsum([shape["contrasts"] * shape["terms"], *shape["group_sizes"]])
-        effects = [f"posterior/{variables.intercepts(name)}" for name in fit["schema"]["groups"]]
-        names = ["scaled/draws", *effects, "scaled/log_spread"]
-        arrays = dict(zip(names, np.split(chains["points"], ends, axis=-1), strict=True))
+        arrays = {"scaled/draws": chains["points"]}
         for name, values in chains["stats"].items():
             arrays[f"sample_stats/{name}"] = values.astype(bool) if values.itemsize == 1 else values
         return Contents({"estimate": {"kind": "draws", **details}, "sampler": sampler}, arrays)
@@ -132,18 +128,26 @@ def convert(content: bytes) -> Contents:
     schema, data, intervals = fit["schema"], fit.get("data"), fit["known_intervals"]
     problem = data["problem"] if data else {}
     priors = _priors(schema, problem.get("priors", {}).get("learned_scale"))
-    estimate, groups = _estimate(fit), {}
+    estimate, effects = _estimate(fit), []
     for k, (name, labels) in enumerate(schema["groups"].items()):
         text = schema["priors"][len(schema["columns"]) + k]["kind"]
         exact = problem["groups"][k]["prior"] if data else None
-        groups[name] = {"labels": labels, "sd_prior": _spread(text, exact)}
+        effects.append(
+            {
+                "columns": [name],
+                "term": "Intercept",
+                "size": len(labels),
+                "sd_prior": _spread(text, exact),
+            }
+        )
     row = re.search(r" Row (.*) alone decides", " ".join(fit["notes"]), re.DOTALL)
     encoder = schema["encoder"]
     description = {
         "method": fit["method"],
         "formula": encoder | {"transforms": encoder["state"], "offset": schema["offset"]},
         **{name: schema[name] for name in ("columns", "outcome", "variables", "missing", "rows")},
-        "groups": groups,
+        "groups": schema["groups"],
+        "effects": effects,
         "salt": "",
         "separation": None,
         "intervals": [

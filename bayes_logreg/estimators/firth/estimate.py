@@ -1,5 +1,6 @@
 """Find the highest of Firth's maxima."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -19,14 +20,15 @@ from bayes_logreg.errors import Unavailable
 from bayes_logreg.estimators.estimate import Basis, not_converged, refuse_groups
 from bayes_logreg.estimators.firth.objective import (
     FirthObjective,
+    JointFirthObjective,
     inflation,
     leverages,
     with_pseudo_counts,
 )
-from bayes_logreg.estimators.firth.search import other_valleys
+from bayes_logreg.estimators.firth.search import STEEPER, other_valleys
 from bayes_logreg.estimators.intervals.profile import Maximum, Surface
 from bayes_logreg.numerics.blocks import Array
-from bayes_logreg.numerics.optimise import Optimum, inverse_root, minimise, stretch
+from bayes_logreg.numerics.optimise import Objective, Optimum, inverse_root, minimise, stretch
 
 PRECISION = 1e-5  # standard errors
 ALIKE = 1000  # the variance inflation beyond which the columns are made orthogonal
@@ -42,7 +44,7 @@ def _deciding_row(problem: Problem, best: Optimum, rival: Optimum) -> int | None
     return int(change.argmax()) if change.max() > 0.5 else None
 
 
-def _scoring(objective: FirthObjective, point: Array) -> Array:
+def _scoring(objective: Objective, point: Array) -> Array:
     """Fisher scoring, for as long as it closes in quickly. The value gives the information free."""
     (value, gradient), before = objective(point), np.inf
     while True:
@@ -57,13 +59,15 @@ def _scoring(objective: FirthObjective, point: Array) -> Array:
         point, (value, gradient), before = trial, there, distance
 
 
-def _optima(objective: FirthObjective, rough: Array) -> list[Optimum]:
+def _optima(
+    objective: Objective, rough: Array, rivals: Callable[[Optimum], list[Array]]
+) -> list[Optimum]:
     """The distinct optima found, the best first. The best few are searched around in turn."""
     around = minimise(objective, _scoring(objective, rough), precision=PRECISION)
     optima, searched = [around] if around.converged else [], []
     while True:
         searched.append(around)
-        for _, start in other_valleys(objective, around.point, root=around.root)[:RIVALS]:
+        for start in rivals(around)[:RIVALS]:
             found = minimise(objective, start, rounds=30, precision=PRECISION)
             gaps = [found.point - known.point for known in optima]
             if found.converged and all(gap @ found.curvature @ gap > SAME_OPTIMUM for gap in gaps):
@@ -80,17 +84,27 @@ def _optima(objective: FirthObjective, rough: Array) -> list[Optimum]:
 
 def _survey(problem: Problem) -> Surface:
     """The objective with the optima that were found of it."""
-    objective, rough = FirthObjective(problem), gentle_fit(problem, *starting_point(problem)).point
-    information, axes = objective.curvature(rough), np.eye(problem.shape.terms)
+    rough, axes = gentle_fit(problem, *starting_point(problem)).point, np.eye(problem.shape.terms)
+    kind = FirthObjective if problem.family.by_row else JointFirthObjective
+    objective = kind(problem)
+    information = objective.curvature(rough)
     if not well_conditioned(problem, information):
         require_full_rank(problem)
     if inflation(information, inverse_root(information)) > ALIKE:
         # The estimate does not depend on the basis, but the determinant's rounding does.
         axes = orthogonalising(problem)
-        objective = FirthObjective(replace(problem, design=problem.design @ axes))
+        objective = kind(replace(problem, design=problem.design @ axes))
         rough = gentle_fit(objective.problem).point
-    optima = _optima(objective, rough)
-    return Surface(objective.problem, objective, optima, axes, partial(other_valleys, objective))
+    if not isinstance(objective, FirthObjective):
+        optima = _optima(
+            objective, rough, lambda at: [factor * at.point for factor in (0, *STEEPER[:2])]
+        )
+        return Surface(objective.problem, objective, optima, axes)
+    valleys = partial(other_valleys, objective)
+    optima = _optima(
+        objective, rough, lambda at: [start for _, start in valleys(at.point, root=at.root)]
+    )
+    return Surface(objective.problem, objective, optima, axes, valleys)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +122,8 @@ class PenalisedMaximum(Maximum):
 
     def _make_surface(self, problem: Problem) -> Surface:
         survey = self.survey or _survey(problem)
+        if not problem.family.by_row:
+            return survey
         best = survey.optima[0]
         near = near_the_boundary(survey.problem, best.point)
         surrogate = with_pseudo_counts(survey.problem, best.point, best.root)
@@ -119,7 +135,7 @@ class PenalisedMaximum(Maximum):
 def fit(problem: Problem) -> PenalisedMaximum:
     """The highest optimum found from several starts."""
     refuse_groups(problem.shape)
-    if problem.shape.equations > 1:
+    if problem.family.classes > 2:
         raise Unavailable(
             "Firth's method is implemented for two classes only; MAP and the posterior also "
             "give finite estimates."
@@ -132,6 +148,8 @@ def fit(problem: Problem) -> PenalisedMaximum:
         axes @ best.point,
         axes @ best.covariance @ axes.T,
         len(survey.optima),
-        _deciding_row(survey.problem, best, others[0]) if others else None,
+        _deciding_row(survey.problem, best, others[0])
+        if others and problem.family.by_row
+        else None,
         survey,
     )

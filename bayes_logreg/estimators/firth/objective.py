@@ -13,6 +13,8 @@ from bayes_logreg.core.problem import Problem
 from bayes_logreg.numerics.blocks import Array, sum_blocks
 from bayes_logreg.numerics.optimise import inverse_root, inverse_roots, log_determinant
 
+LOG_ODDS_STEP = 3e-3  # the most that a numerical derivative moves any row
+
 
 def variances(problem: Problem, root: Array, rows: slice = slice(None)) -> Array:
     """x inv(I) x' for each row: the variance of its fitted log odds."""
@@ -79,3 +81,27 @@ class FirthObjective:
 
         both = sum_blocks(on, problem.rows, matrix_width(problem, points))
         return both[..., 0] + log_determinant(roots), both[..., 1:]
+
+
+@dataclass
+class JointFirthObjective:
+    """The same penalty for rows that are not independent, such as matched sets (Heinze and Puhr,
+    2010). With inv(I) = R R', the penalty's gradient is half the sum of the second derivatives of
+    the NLL's gradient along R's columns, and those are taken numerically."""
+
+    problem: Problem
+
+    def curvature(self, point: Array) -> Array:
+        return NegativeLogLikelihood(self.problem).curvature(point)
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        problem, root = self.problem, inverse_root(self.curvature(point))
+        lengths = LOG_ODDS_STEP / np.abs(problem.family.identifying(problem.design) @ root).max(
+            axis=0
+        )
+        steps = (root * lengths).T
+        fitted = problem.fitted(point + np.vstack([0 * point, steps, -steps]))
+        gradients = fitted.residuals(problem.counts, problem.trials)[:, 0] @ problem.design
+        third = (sum(np.split(gradients[1:], 2)) - 2 * gradients[0]) / lengths[:, None] ** 2
+        value = fitted.loss(problem.counts, problem.trials)[0] + log_determinant(root)
+        return float(value), gradients[0] - third.sum(axis=0) / 2

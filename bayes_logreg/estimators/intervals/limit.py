@@ -16,7 +16,7 @@ from bayes_logreg.core.separation import (
     near_the_boundary,
     overlapping_part,
 )
-from bayes_logreg.core.starting import starting_point
+from bayes_logreg.core.starting import null_point, starting_point
 from bayes_logreg.estimators.estimate import Basis, Hypothesis, Intervals, not_converged
 from bayes_logreg.estimators.intervals.contour import search
 from bayes_logreg.estimators.intervals.profile import Maximum, Surface
@@ -37,7 +37,7 @@ def _finite_part(problem: Problem, separation: Separation) -> Surface:
         overlapping_part(problem, separation.ruled_out),
         split_space(separation.cone.basis.T)[1],
     )
-    nll, start = NegativeLogLikelihood(rest), np.zeros(axes.shape[1])
+    nll, start = NegativeLogLikelihood(rest), null_point(problem) @ axes
     remaining = Restricted(nll, np.zeros(len(axes)), axes)
     if axes.size:
         best = settle(remaining, minimise(remaining, start))
@@ -106,7 +106,9 @@ class Limit(Maximum):
         return minimise(nll, *starting_point(smaller)).value
 
     def _limits(self, rows: Rows) -> Limits:
-        return lambda combination: self._cone.limits(np.kron(combination, rows.design))
+        return lambda combination: self._cone.limits(
+            self.basis.shape.functionals(np.kron(combination, rows.design))
+        )
 
     def moments(self, functionals: Array | None = None) -> tuple[Array, Array]:
         """An infinite or undetermined estimate has no standard error."""
@@ -129,7 +131,9 @@ class Limit(Maximum):
         # Other terms may run off to infinity too. A ridge too faint to change the limit stops them.
         height = self.surface.optima[0].value + critical_value(level) ** 2 / 2
         nll = NegativeLogLikelihood(problem)
-        start = _inside_interval(nll, self.point, height)
+        start = _inside_interval(
+            nll, null_point(problem) if problem.shape.gaps else self.point, height
+        )
         ridge, near = 1e-8 / (1 + start @ start), near_the_boundary(problem, start)
         fewer_rows = with_ridge(NegativeLogLikelihood(near), ridge) if near else None
         with progress.task("One-sided intervals", len(centre)) as report:

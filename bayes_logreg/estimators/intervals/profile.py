@@ -14,6 +14,7 @@ from scipy import linalg
 from bayes_logreg import progress
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem
+from bayes_logreg.core.starting import null_point
 from bayes_logreg.estimators.estimate import Hypothesis, Intervals
 from bayes_logreg.estimators.intervals.contour import PRECISION, Valleys, both_ends, push_outward
 from bayes_logreg.estimators.point import Point, critical_value
@@ -83,14 +84,13 @@ class Surface:
         """The objective's minimum with some functionals held at zero."""
         best, held = self.optima[0], zero @ self.axes
         free = best.root @ linalg.null_space(unit_rows(held @ best.root), rcond=1e-13)
-        nearest = [optimum.point @ best.curvature @ free for optimum in self.optima[:3]]
+        starts = [optimum.point for optimum in self.optima[:3]]
+        starts.append(null_point(self.problem))
         plane = Restricted(self.objective, 0 * best.point, free)
         if not free.size:
             return self.objective(plane.origin)[0]
-        found = min(
-            (minimise(plane, x, precision=1e-4) for x in [*nearest, 0 * nearest[0]]),
-            key=lambda each: each.value,
-        )
+        ends = [minimise(plane, start @ best.curvature @ free, precision=1e-4) for start in starts]
+        found = min(ends, key=lambda end: np.nan_to_num(end.value, nan=np.inf))
         if self.valleys and len(held) == 1:
             known = [optimum.point for optimum in self.optima]
             for _, start in self.valleys(free @ found.point, held[0], known)[:2]:
