@@ -16,7 +16,7 @@ if sys.version_info < (3, 12):  # noqa: UP036
 __version__ = "0.3.0"
 __all__ = [
     "Checks", "Comparison", "Exponential", "Fit", "Flat", "HalfNormal", "HalfStudentT",
-    "InputError", "LearnedScale", "Model", "Normal", "Rehearsal", "Sensitivity",
+    "InputError", "LearnedScale", "Model", "Normal", "PaperTable", "Rehearsal", "Sensitivity",
     "SeparationVerdict", "Steadiness", "StudentT", "Unavailable", "Validation", "compare_formulas",
     "load", "logit", "plots", "save", "sigmoid", "study_hours", "write_report", "write_table",
 ]  # fmt: skip
@@ -27,6 +27,7 @@ _HOMES = {
     "analysis.rehearsal": "Rehearsal",
     "analysis.sensitivity": "Sensitivity",
     "analysis.steadiness": "Steadiness",
+    "analysis.paper_table": "PaperTable",
     "errors": "InputError Unavailable",
     "families.odds": "logit sigmoid",
     "model": "Model compare_formulas",
@@ -43,6 +44,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from bayes_logreg.analysis.checks import Checks
     from bayes_logreg.analysis.comparison import Comparison, SeparationVerdict
+    from bayes_logreg.analysis.paper_table import PaperTable
     from bayes_logreg.analysis.rehearsal import Rehearsal
     from bayes_logreg.analysis.sensitivity import Sensitivity
     from bayes_logreg.analysis.steadiness import Steadiness

@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 WIDTH = 80
+INDENT = "  "  # starts a cell that belongs under the one above
 
 
 @dataclass(frozen=True)
@@ -64,27 +65,28 @@ def harmless(text: str) -> str:
     return re.sub(control, lambda match: ascii(match[0])[1:-1], text)
 
 
-def _text_grid(grid: Grid) -> Any:
-    from rich import box
+def _text_grid(grid: Grid) -> list[str]:
+    """A name too long for its column is not cut: the rest of its row goes on the next line."""
     from rich.cells import cell_len
-    from rich.table import Table
 
-    rows = [[harmless(cell) for cell in row] for row in grid.rows]
-    header = [harmless(name) for name in grid.header]
-    widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
-    # Names fold before numbers do.
-    numbers_fit = sum(widths[grid.labels :]) + 2 * len(widths) + 8 * grid.labels <= WIDTH
-    rule = box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
-    table = Table(box=rule, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for j, name in enumerate(header):
-        is_label = j < grid.labels
-        justify: Any = "left" if is_label else "right"
-        table.add_column(
-            name, justify=justify, overflow="fold", no_wrap=numbers_fit and not is_label
-        )
-    for row in rows:
-        table.add_row(*row)
-    return table
+    rows = [[harmless(cell) for cell in row] for row in (grid.header, *grid.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    while sum(widths) + 2 * (len(widths) - 1) > WIDTH and max(widths[: grid.labels] or [0]) > 4:
+        widths[widths.index(max(widths[: grid.labels]))] -= 1
+
+    def lines(row: list[str]) -> Iterator[str]:
+        line, start = "", 0
+        for j, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            column = start if j < grid.labels else start + width - cell_len(cell)
+            if cell and line and cell_len(line) + 2 > column:
+                yield line
+                line = ""
+            line += " " * (column - cell_len(line)) + cell if cell else ""
+            start += width + 2
+        yield line
+
+    rule = "-" * min(sum(widths) + 2 * (len(widths) - 1), WIDTH)
+    return [*lines(rows[0]), rule, *(line for row in rows[1:] for line in lines(row))]
 
 
 def as_text(blocks: Iterable[Block]) -> str:
@@ -110,9 +112,8 @@ def as_text(blocks: Iterable[Block]) -> str:
         if isinstance(block, Verbatim):
             console.print("\n".join(map(harmless, block.text.splitlines())), soft_wrap=True)
         else:
-            console.print(
-                _text_grid(block) if isinstance(block, Grid) else harmless(block), overflow="fold"
-            )
+            text = "\n".join(_text_grid(block)) if isinstance(block, Grid) else harmless(block)
+            console.print(text, overflow="fold")
         console.print()
     return "\n".join(line.rstrip() for line in page.getvalue().rstrip().splitlines())
 

@@ -11,7 +11,9 @@ import pandas as pd
 from bayes_logreg.analysis import by_set, imputed, steadiness
 from bayes_logreg.analysis.checks import Checks, rank_checks
 from bayes_logreg.analysis.comparison import Comparison, SeparationVerdict
+from bayes_logreg.analysis.focus import Focus, Per
 from bayes_logreg.analysis.leave_one_out import held_out
+from bayes_logreg.analysis.paper_table import PaperTable
 from bayes_logreg.analysis.refits import widened_posteriors
 from bayes_logreg.analysis.rehearsal import Rehearsal, rehearse
 from bayes_logreg.analysis.repeats import REPEATS
@@ -191,14 +193,20 @@ class Model(Displayable):
         *,
         level: float = 0.95,
         groups: bool = False,
+        exposure: str | None = None,
+        by: str | None = None,
+        per: Per = None,
+        labels: Mapping[str, str] | None = None,
         **sampling: Unpack[SamplingOptions],
     ) -> Comparison:
         """Fit several methods. One that cannot be applied is listed with the reason.
 
         With `groups`, it lists each group by name when printed and in `to_dict()`.
+        `exposure`, `by`, `per` and `labels` shape what is printed, as in `paper_table`.
         Other keywords, here and below, are the sampling options of `fit`.
         """
         check_probability("level", level)
+        focus = Focus.on(self.data, exposure, by, per, labels)
         options, fits, unavailable = Sampling(**sampling), dict[str, Fit](), dict[str, str]()
         for method in check_methods(methods):
             try:
@@ -207,7 +215,29 @@ class Model(Displayable):
                 unavailable[method] = str(reason)
         if not fits:
             raise Unavailable(next(iter(unavailable.values())))
-        return Comparison(self.data, self.separation(), fits, unavailable, level, groups)
+        return Comparison(self.data, self.separation(), fits, unavailable, level, groups, focus)
+
+    def paper_table(
+        self,
+        method: MethodName = "posterior",
+        *,
+        per: Per = None,
+        labels: Mapping[str, str] | None = None,
+        exposure: str | None = None,
+        by: str | None = None,
+        level: float = 0.95,
+        **sampling: Unpack[SamplingOptions],
+    ) -> PaperTable:
+        """Events, crude and adjusted odds ratios for each variable and level, with footnotes.
+
+        `per={"age": 10}` or `{"age": "10 years"}` gives units, and `labels` names variables.
+        `exposure` comes first, and is also shown within each subgroup of `by`.
+        """
+        check_probability("level", level)
+        focus = Focus.on(self.data, exposure, by, per, labels)
+        if not self.data.schema.predictors:
+            raise Unavailable("The model has no variables, so there are no odds ratios to list.")
+        return PaperTable(self.fit(method, **sampling), focus, level)
 
     def _widened_posteriors(self, sampling: Sampling) -> dict[float, Fit]:
         posterior = self._fit("posterior", sampling)
@@ -231,10 +261,10 @@ class Model(Displayable):
     def sensitivity(
         self, *, level: float = 0.95, **sampling: Unpack[SamplingOptions]
     ) -> Sensitivity:
-        """For each slope: does the conclusion hold, or does the prior decide it?"""
+        """For each variable: does the conclusion hold, or does the prior decide it?"""
         check_probability("level", level)
         kind = imputed.PooledSensitivity if self.data.schema.rows.imputations else Sensitivity
-        return kind(self._widened_posteriors(Sampling(**sampling)), level)
+        return kind(self._widened_posteriors(Sampling(**sampling)), level, Focus.on(self.data))
 
     def check(
         self, method: MethodName = "posterior", **sampling: Unpack[SamplingOptions]

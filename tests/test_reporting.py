@@ -33,10 +33,13 @@ def test_the_report_is_small_complete_and_self_contained(birthwt_page):
     assert len(birthwt_page) < 2e6
     assert not re.search(r"""(src|href)=(?!"data:)|url\(|@import|<script""", birthwt_page)
     titles = re.findall("<h2>(.*?)</h2>", birthwt_page)
-    assert titles[:3] + titles[-2:] == ["Findings", "Data", "Separation", "Methods", "To reproduce"]
-    assert "ht goes with higher odds of low = 1" in findings(birthwt_page)
-    assert re.search("do not settle the direction of age", findings(birthwt_page))
-    assert re.search(r"NUTS \(4 chains of 1,000 draws, seed 0\).*PyMC \d", birthwt_page)
+    assert titles[:3] == ["Findings", "Odds ratios for low = 1", "Methods"]
+    assert all(title.startswith("Appendix") for title in titles[3:-1])
+    assert re.search(r"race 2 against race 1: odds ratio 3\.\d\d \(95%", findings(birthwt_page))
+    assert "no clear evidence for age (p = 0.47)" in findings(birthwt_page)
+    assert "cause" not in findings(birthwt_page)
+    assert "Firth D (1993)" in birthwt_page
+    assert re.search(r"NUTS .* 4 chains of 1,000 draws with seed 0.*PyMC \d", birthwt_page)
 
 
 @pytest.mark.parametrize("width", [1280, 375])
@@ -121,7 +124,7 @@ def test_findings_stay_true_when_things_go_wrong(tmp_path):
             ("lme4", "cbpp"),
             "incidence ~ C(period) + (1 | herd)",
             {"trials": "size"},
-            "vary over herd",
+            "subject-specific: they compare rows within the same herd",
         ),
         (("MASS", "birthwt"), "low ~ smoke * lwt", {"priors": "learned"}, "With an interaction"),
     ],

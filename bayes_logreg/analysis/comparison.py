@@ -1,6 +1,6 @@
 """Every method side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,8 @@ import pandas as pd
 from scipy import special
 
 from bayes_logreg.analysis.conflict import conflicts
+from bayes_logreg.analysis.focus import MOST_VARIABLES, Focus
+from bayes_logreg.analysis.paper_table import PaperTable
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.separation import Separation, aliased_directions
 from bayes_logreg.core.starting import gentle_fit
@@ -19,9 +21,13 @@ from bayes_logreg.errors import Unavailable, unknown
 from bayes_logreg.estimators.methods import METHODS
 from bayes_logreg.numerics.optimise import minimise, with_ridge
 from bayes_logreg.priors.joint import Statement
+from bayes_logreg.results.contrasts import Contrast, Value
 from bayes_logreg.results.fit import Fit
 
 FALSE_ALARMS = 0.05  # the rate at which a check may reject a true model
+PREFERRED = ("posterior", "firth", "map", "mle")
+QUICK_CRUDE = 10_000  # variables x (rows + 500), up to which crude fits are made unasked
+MOST_RISKS = 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +66,15 @@ class Comparison(Displayable):
     unavailable: dict[str, str]  # the reason, by method
     level: float
     lists_groups: bool = False  # a group's name may identify a patient
+    focus: Focus = field(default_factory=Focus)
+
+    @classmethod
+    def of(cls, fit: Fit, level: float = 0.95) -> "Comparison":
+        """One fit by itself, for a plot. Its verdict on separation is the fit's own."""
+        data = fit.require_data("This plot")
+        separation = fit._estimate.infinite or Separation("none", np.zeros(len(fit.schema.terms)))
+        verdict = SeparationVerdict(separation, fit.schema)
+        return cls(data, verdict, {fit.method: fit}, {}, level, focus=Focus.on(data))
 
     def __getitem__(self, method: str) -> Fit:
         if method in self.unavailable:
@@ -102,6 +117,48 @@ class Comparison(Displayable):
     def posterior(self) -> Fit | None:
         """The fit that has draws, if there is one."""
         return next((fit for fit in self.fits.values() if fit._estimate.draws), None)
+
+    @property
+    def _by_preference(self) -> list[Fit]:
+        return [self.fits[method] for method in PREFERRED if method in self.fits]
+
+    @property
+    def leading(self) -> Fit:
+        """The fit that the findings rest on: the posterior, unless its sampling failed."""
+        return min(self._by_preference, key=lambda fit: bool(fit._estimate.complaints))
+
+    @property
+    def tested(self) -> Fit | None:
+        """The fit whose tests the findings quote."""
+        return next((fit for fit in self._by_preference if fit._tests), None)
+
+    @cached_property
+    def paper_table(self) -> PaperTable:
+        """The leading fit's table, with crude odds ratios if they take no noticeable time."""
+        problem = self.data.problem
+        self.leading.intervals(self.level)  # most of the table's are these
+        work = len(self.data.schema.predictors) * (problem.rows + 500)
+        quick = (
+            work * max(self.data.schema.rows.imputations, 1) <= QUICK_CRUDE
+            and not problem.priors.spreads
+        )
+        return PaperTable(self.leading, self.focus, self.level, quick, MOST_VARIABLES)
+
+    @cached_property
+    def risks(self) -> dict[Contrast, tuple[list[Value], pd.DataFrame]]:
+        """For the exposure's contrasts: the two values, and the average risks at them."""
+        if not self.data.problem.family.by_row:
+            return {}
+        table = self.paper_table
+        entries = [entry for entry in table.entries if entry.variable == self.focus.exposure]
+        asked = [ratio.contrast for entry in entries for ratio in entry.adjusted][:MOST_RISKS]
+        found = {}
+        for contrast in asked:
+            if risks := table.risks(contrast):
+                found[contrast] = risks
+            elif not found:  # the fit has none to give
+                break
+        return found
 
     @cached_property
     def conflicts(self) -> list[Statement]:

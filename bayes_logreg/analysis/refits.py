@@ -14,6 +14,7 @@ from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.errors import InputError
 from bayes_logreg.estimators.estimate import Estimate
 from bayes_logreg.estimators.methods import MethodName, Sampling, estimate
+from bayes_logreg.estimators.posterior import DRAWS, _plainly_mixed
 from bayes_logreg.numerics.blocks import single_threaded_blas
 from bayes_logreg.results.fit import Fit
 
@@ -46,6 +47,27 @@ def run_all[T](
             results.append(result)
             report(len(results))
     return results
+
+
+def sampling_of(fit: Fit) -> Sampling:
+    """Options that give a refit at least the usual draws, from the same seed."""
+    if not (draws := fit._estimate.draws):
+        return Sampling()
+    chains, length, _ = draws.chains.points.shape
+    return Sampling(
+        "auto", min(length, 1_000_000) if length > 4 * DRAWS else None, chains, draws.seed
+    )
+
+
+def is_sound(found: Estimate) -> bool:
+    """Full diagnostics cost more than a small refit, so they are made only if in doubt."""
+    return bool(found.draws and _plainly_mixed(found.draws)) or not found.complaints
+
+
+def quick_refit(problem: Problem, method: MethodName, sampling: Sampling) -> Estimate:
+    """The independence sampler is tried first: it needs no compiling, whatever the priors."""
+    found = estimate(problem, method, replace(sampling, sampler="independence"))
+    return found if is_sound(found) else estimate(problem, method, sampling)
 
 
 def _refit_widened(problem: Problem, width: float, sampling: Sampling) -> Estimate:

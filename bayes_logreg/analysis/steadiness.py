@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bayes_logreg.analysis import influence
+from bayes_logreg.analysis.claims import Claim, as_priors_widen, claims_of
 from bayes_logreg.analysis.comparison import Comparison
 from bayes_logreg.analysis.influence import Change, Moved
 from bayes_logreg.analysis.sensitivity import (
     LARGE_MOVE,
+    prior_of,
     stated_priors,
     widening_moves,
     widening_table,
@@ -103,14 +105,26 @@ class Steadiness(Displayable):
         )
 
     @cached_property
+    def claims(self) -> dict[str, Claim]:
+        """The odds ratios that have a prior to widen; none without the posterior."""
+        schema = self.comparison.data.schema
+        found = claims_of(self.widened[1], self.comparison.focus) if self.widened else []
+        priors = stated_priors(schema)
+        return {claim.name: claim for claim in found if prior_of(claim, priors, schema)}
+
+    @cached_property
+    def by_claim(self) -> pd.DataFrame:
+        """As `widening`, for the log odds ratios of the variables."""
+        return as_priors_widen(list(self.claims.values()), self.widened, self.comparison.level)
+
+    @cached_property
     def prior_moves(self) -> pd.DataFrame:
-        """`widening_moves` for the slopes that have a prior; empty without the posterior."""
-        terms = list(stated_priors(self.comparison.data.schema))
-        return widening_moves(self.widening).loc[terms] if self.widened else pd.DataFrame()
+        """`widening_moves` for each claim."""
+        return widening_moves(self.by_claim) if self.claims else pd.DataFrame()
 
     @property
     def held_by_prior(self) -> tuple[str, str] | None:
-        """The slope that the prior holds most, with "estimate" or "se"; None if it holds none."""
+        """The claim that the prior holds most, with "estimate" or "se"; None if it holds none."""
         large = (name for name, moves in self.prior_moves.items() if moves.max() > LARGE_MOVE)
         return next(((self.prior_moves[name].idxmax(), name) for name in large), None)
 

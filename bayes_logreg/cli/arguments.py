@@ -21,7 +21,8 @@ class Parser(argparse.ArgumentParser):
 
 def as_flag(name: str, value: object) -> str:
     """A keyword of the Python API as it is typed on the command line."""
-    flag = "--" + {"priors": "prior", "include_data": "save-data"}.get(name, name)
+    renamed = {"priors": "prior", "include_data": "save-data", "labels": "label"}
+    flag = "--" + renamed.get(name, name).replace("_", "-")
     if value is None or value is True:
         return flag
     return f"{flag} {str(value)!r}" if name == "decimal" else f"{flag} {shlex.quote(str(value))}"
@@ -51,6 +52,12 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     )
     add("--methods", default="mle,firth,map,posterior", metavar="LIST", help="default: %(default)s")
     _add_shared(parser)
+
+    add = parser.add_argument_group("the question").add_argument
+    add("--exposure", metavar="NAME", help="lead with its odds ratio and risk difference")
+    add("--by", metavar="NAME", help="also within each subgroup of this variable")
+    add("--per", metavar="NAME=UNIT", action="append", help="such as age=10 or 'age=10 years'")
+    add("--label", metavar="NAME=TEXT", action="append", help="what to call a variable")
 
     add = parser.add_argument_group("the data").add_argument
     add("--event", metavar="LEVEL", help="the outcome value that is the event")
@@ -106,7 +113,8 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     add("--repeats", type=int, metavar="N", help="resamples or simulations (default 200)")
 
     add = parser.add_argument_group("files to write").add_argument
-    add("--table", metavar="FILE", help="estimates and odds ratios as .csv, .md or .tex")
+    add("--paper-table", metavar="FILE", help="crude and adjusted, by the last method listed")
+    add("--table", metavar="FILE", help="every estimate. Both: .docx .xlsx .html .csv .md .tex")
     add("--plot", metavar="FILE", help="the overview as .png, .svg or .pdf")
     add("--report", metavar="FILE.html", help="a self-contained report")
     add("--save", metavar="FILE.nc", help="the fit of the last method listed")

@@ -5,7 +5,7 @@ import os
 import shlex
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from bayes_logreg.cli import performance
 from bayes_logreg.cli.lesson import FORMULA, lesson
 from bayes_logreg.design.options import Options
 from bayes_logreg.display import as_text
-from bayes_logreg.errors import InputError, check_probability
+from bayes_logreg.errors import InputError, check_probability, option
 from bayes_logreg.estimators.methods import Sampling, check_methods
 from bayes_logreg.files import check_destination, check_extension
 from bayes_logreg.model import Model
@@ -28,17 +28,16 @@ SAMPLING_OPTIONS = ("sampler", "draws", "chains", "seed")
 
 def _check_outputs(options: Namespace) -> None:
     """Find out before the work, not after it, that a file cannot be written."""
-    paths = [
-        p for p in (options.table, options.plot, options.report, options.save) if p is not None
-    ]
+    tables = options.table, options.paper_table
+    paths = [p for p in (*tables, options.plot, options.report, options.save) if p is not None]
     source = (
         "/dev/stdin" if options.data == "-" else options.data and os.path.expanduser(options.data)
     )
     new_rows = os.path.expanduser(options.validate) if isinstance(options.validate, str) else None
     if len({check_destination(path, [source, new_rows]) for path in paths}) < len(paths):
         raise InputError("Two outputs have the same file name; give each its own.")
-    if options.table:
-        check_extension(options.table, export.TABLE_FORMATS)
+    for table in filter(None, tables):
+        check_extension(table, export.TABLE_FORMATS)
     if options.plot:
         check_extension(options.plot, export.FIGURE_FORMATS)
     if options.save_data and not options.save:
@@ -59,6 +58,17 @@ def _build_model(options: Namespace) -> Model:
         raise InputError("The data file comes first and the formula second; swap them.")
     with progress.task("Reading the data"):
         return Model(options.formula, options.data, priors=options.prior, **keywords)
+
+
+def _by_name(flag: str, pairs: list[str] | None, model: Model) -> dict[str, str]:
+    """From NAME=VALUE. Either may itself hold an equals sign."""
+    found, names = {}, [*model.data.schema.variables, model.data.schema.outcome.name]
+    for pair in pairs or ():
+        name = next((n for n in names if pair.startswith(f"{n}=")), pair.partition("=")[0])
+        if not (value := pair[len(name) + 1 :].strip()):
+            raise InputError(f"Give {flag} as NAME=VALUE, not {pair!r}.")
+        found[name.strip()] = value
+    return found
 
 
 def _write_plot(comparison: Comparison, path: str) -> None:
@@ -94,18 +104,29 @@ def run(options: Namespace, arguments: list[str]) -> Iterator[str]:
     if options.groups and not model.data.schema.groups:
         raise InputError("--groups needs groups to list; add (1 | column) to the formula.")
     asked = {"level": options.level, **sampling}
+    focus: dict[str, Any] = {
+        "exposure": options.exposure,
+        "by": options.by,
+        "per": _by_name("--per", options.per, model),
+        "labels": _by_name("--label", options.label, model),
+    }
     with progress.task("Fitting"):
-        comparison = model.compare(methods, groups=options.groups, **asked)
+        comparison = model.compare(methods, groups=options.groups, **focus, **asked)
     steps: dict[str, Callable[[], Any]] = {
         "steadiness": lambda: model.steadiness(methods, **asked),
-        "sensitivity": lambda: model.sensitivity(**asked),
+        "sensitivity": lambda: replace(model.sensitivity(**asked), focus=comparison.focus),
         "checks": lambda: model.check(methods[-1], **sampling),
         "validate": lambda: performance.validate(model, methods[-1], options, asked),
         "rehearse": lambda: performance.rehearse(model, options, asked),
         "save": lambda: save(comparison[methods[-1]], options.save, include_data=options.save_data),
         "table": lambda: export.write_table(comparison, options.table),
+        "paper_table": lambda: export.write_table(
+            model.paper_table(methods[-1], **focus, **asked), options.paper_table
+        ),
         "plot": lambda: _write_plot(comparison, options.plot),
-        "report": lambda: _write_report(model, options.report, arguments, methods=methods, **asked),
+        "report": lambda: _write_report(
+            model, options.report, arguments, methods=methods, **focus, **asked
+        ),
     }
     extras, failures = {}, []
     for name, step in steps.items():
@@ -113,13 +134,14 @@ def run(options: Namespace, arguments: list[str]) -> Iterator[str]:
             if getattr(options, name) and (extra := step()):
                 extras[name] = extra
         except InputError as error:
-            failures.append(f"--{name} failed: {error}")
+            failures.append(f"{option(name)} failed: {error}")
 
     if options.json:
         result = comparison.to_dict() | {name: extra.to_dict() for name, extra in extras.items()}
         return _text_then_failures(json.dumps(result, indent=1, allow_nan=False), failures)
     as_taught = (
         options.data is None
+        and not any(focus.values())
         and len(methods) == 4
         and model.call == Model(FORMULA, study_hours()).call
     )

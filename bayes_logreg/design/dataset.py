@@ -59,6 +59,7 @@ class Dataset:
     index: pd.Index | None = None  # a frame's own labels for these rows
     path: Path | None = None
     stored_columns: Mapping[str, Column] | None = field(default=None, repr=False)
+    labels: Mapping[str, str] = field(default_factory=dict)  # of variables, from Stata or SPSS
 
     @cached_property
     def columns(self) -> Mapping[str, Column]:

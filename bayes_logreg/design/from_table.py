@@ -377,6 +377,5 @@ def from_table(
         offset=roles["offset"].text if "offset" in roles else None,
     )
     from_file = table.path is not None or table.lines is not None
-    return Dataset(
-        problem, schema, rows, None if from_file else table.frame.index[rows], table.path, columns
-    )
+    index, labels = None if from_file else table.frame.index[rows], table.descriptions(all_rows)
+    return Dataset(problem, schema, rows, index, table.path, columns, labels=labels)

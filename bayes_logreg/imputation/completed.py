@@ -206,6 +206,7 @@ def combine(
         index=draft.index,
         path=draft.path,
         stored_columns=first,
+        labels=draft.labels,
         gaps=gaps,
         stack=(columns, trials),
     )

@@ -21,7 +21,7 @@ def read_labelled(path: Path, encoding: str | None) -> Table:
     frame = frame.infer_objects()
     frame = frame.astype({name: np.float32 for name in single if frame[name].dtype == float})
     labels: dict[str, Any] = about.variable_value_labels
-    return Table(frame, value_labels=labels)
+    return Table(frame, value_labels=labels, column_labels=about.column_names_to_labels)
 
 
 def with_labels(codes: pd.Series, labels: Mapping[Code, str]) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +36,7 @@ class Table:
     delimiter: str = ""
     notes: list[str] = field(default_factory=list)
     value_labels: dict[str, dict[Code, str]] = field(default_factory=dict)  # by column
+    column_labels: dict[str, str | None] = field(default_factory=dict)  # what each column holds
     decimal: str | None = None  # the decimal mark, if the user has named it
     typed: frozenset[int] = frozenset()  # columns whose decimal points we wrote, from a sheet
     doubt: str = ""  # why a name may have been misread
@@ -76,6 +78,12 @@ class Table:
         return (
             self.value_labels.get(self.names[self.position(name)], {}) if self.value_labels else {}
         )
+
+    def descriptions(self, names: Iterable[str]) -> dict[str, str]:
+        """The variable labels that a Stata or SPSS file has for any of these names."""
+        known = (name for name in names if name in self) if self.column_labels else ()
+        found = {name: self.column_labels.get(self.names[self.position(name)]) for name in known}
+        return {name: label.strip() for name, label in found.items() if label and label.strip()}
 
     def where(self, row: int) -> str:
         """Name a row so that the user can find it."""

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 
 from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.analysis.focus import MOST_LEVELS, MOST_VARIABLES, curve_terms, term_variables
 from bayes_logreg.display import Block, Grid, Heading, number, percent, span
 from bayes_logreg.errors import listing, option
 from bayes_logreg.estimators.methods import TITLES
-from bayes_logreg.reporting import priors, wording
+from bayes_logreg.reporting import paper_table, priors, variables, wording
 from bayes_logreg.reporting.export import json_ready
+from bayes_logreg.reporting.findings import findings
 from bayes_logreg.results.fit import Fit
+from bayes_logreg.results.scenarios import levels_of
 
 
 def overdispersion_sentences(comparison: Comparison) -> list[str]:
@@ -39,9 +42,38 @@ def caveats(comparison: Comparison) -> list[str]:
     return [*said, *overdispersion_sentences(comparison)]
 
 
+def test_blocks(comparison: Comparison) -> list[Block]:
+    """Each variable's test by each method that has tests."""
+    tests = {TITLES[m]: fit._tests for m, fit in comparison.fits.items() if fit._tests}
+    if not tests:
+        return []
+    rows, first = [], next(iter(tests.values()))
+    for name in list(first)[:MOST_VARIABLES]:
+        rows.append([name, str(first[name]["df"])])
+        for test in (each[name] for each in tests.values()):
+            statistic = f"{test['statistic']:.2f}" + " (Wald)" * (test["test"] == "Wald")
+            rows[-1] += [statistic, variables.p_value(float(test["p"]))]
+    header = ["variable", "df", *(f"{m} {what}" for m in tests for what in ("chi-square", "p"))]
+    left = [f"{len(first) - len(rows):,} more are in the JSON."] * (len(first) > len(rows))
+    return [Heading("Likelihood-ratio tests"), Grid(header, rows), *left]
+
+
+def _nuisance_terms(comparison: Comparison) -> dict[str, str]:
+    """The coefficients of factors with many levels, each with its factor."""
+    schema = comparison.data.schema
+    many = {name for name in schema.predictors if len(levels_of(schema, name) or ()) > MOST_LEVELS}
+    many.discard(comparison.focus.exposure or "")
+    return {term: n for term, names in term_variables(schema).items() for n in names if n in many}
+
+
 def estimate_blocks(comparison: Comparison) -> list[Block]:
     """The side-by-side table, then the intervals."""
     header = ["term", *(TITLES[method] for method in comparison.fits)]
+    hidden, bases = _nuisance_terms(comparison), curve_terms(comparison.data.schema)
+    left_out = (
+        f"The {len(hidden):,} coefficients of {listing(dict.fromkeys(hidden.values()))} are left "
+        "out here; the exported table of estimates and the JSON have them."
+    )
     side_by_side = [
         [
             term,
@@ -53,12 +85,12 @@ def estimate_blocks(comparison: Comparison) -> list[Block]:
                 for m in comparison.fits
             ),
         ]
-        for term, row in comparison.estimates.iterrows()
+        for term, row in comparison.estimates.drop(list(hidden)).iterrows()
     ]
     rows, previous = [], None
-    for (term, method), row in comparison.table.iterrows():
+    for (term, method), row in comparison.table.drop(list(hidden), level="term").iterrows():
         cells = [number(row.se, 3), span(row.lower, row.upper), ""]
-        if not np.isnan([row.odds_ratio, row.odds_ratio_lower]).all():
+        if term not in bases and not np.isnan([row.odds_ratio, row.odds_ratio_lower]).all():
             ratios = wording.ratio(row.estimate), wording.ratio_span(row.lower, row.upper)
             cells[-1] = "{} ({})".format(*ratios)
         rows.append([term if term != previous else "", TITLES[method], *cells])
@@ -69,6 +101,7 @@ def estimate_blocks(comparison: Comparison) -> list[Block]:
     return [
         Heading("Estimates (log odds)"),
         Grid(header, side_by_side),
+        *([left_out] if hidden else []),
         Heading("Uncertainty"),
         Grid(
             ["term", "method", "se", f"{percent(comparison.level)} interval", "odds ratio"], rows, 2
@@ -82,7 +115,8 @@ def posterior_blocks(comparison: Comparison) -> list[Block]:
     if (fit := comparison.posterior) is None:
         return []
     robust = fit.require_posterior("A summary").heavy_tailed
-    grid = wording.arviz_grid(fit.summary(comparison.level), robust)
+    summary = fit.summary(comparison.level).drop(list(_nuisance_terms(comparison)))
+    grid = wording.arviz_grid(summary, robust)
     return [Heading("ArviZ summary of the posterior"), grid, fit.verdict]
 
 
@@ -121,11 +155,15 @@ def blocks(comparison: Comparison) -> list[Block]:
     return [
         Heading(schema.encoder.text),
         *conflict_sentences(comparison),
+        *findings(comparison, each_variable=False),
+        *caveats(comparison),
         *wording.data_sentences(schema),
-        comparison.separation.sentence,
+        *(paper_table.blocks(comparison.paper_table, in_full=False) if schema.predictors else []),
+        *test_blocks(comparison),
+        Heading("Appendix"),
+        *([comparison.separation.sentence] if comparison.separation.kind == "none" else []),
         *prior_blocks(comparison),
         *estimate_blocks(comparison),
-        *caveats(comparison),
         *posterior_blocks(comparison),
         *group_blocks(comparison),
     ]
@@ -167,6 +205,15 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
         "overdispersion": comparison.overdispersion,
         "notes": [*conflict_sentences(comparison), *caveats(comparison)],
     }
+    focus = comparison.focus
+    if focus.exposure or focus.by or focus.units:
+        table = comparison.paper_table
+        result["odds_ratios"] = {"method": table.fit.method, "rows": table.table.reset_index()}
+    if focus.exposure:
+        result["risks"] = {
+            contrast.label: found.rename_axis("quantity").reset_index()
+            for contrast, (_, found) in comparison.risks.items()
+        }
     if (fit := comparison.posterior) and (draws := fit._estimate.draws):
         run = draws.chains
         result["sampling"] = {

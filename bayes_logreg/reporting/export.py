@@ -3,7 +3,9 @@
 import io
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,13 +13,18 @@ import pandas as pd
 import pyarrow as pa
 
 from bayes_logreg.analysis.comparison import Comparison
-from bayes_logreg.display import harmless, number
+from bayes_logreg.analysis.paper_table import PaperTable
+from bayes_logreg.display import INDENT, Grid, harmless, number
 from bayes_logreg.files import PathLike, check_extension, replacing
 from bayes_logreg.numerics.blocks import slices
 from bayes_logreg.reading.numerals import plain_numbers
+from bayes_logreg.reporting import documents, paper_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+type Table = PaperTable | Comparison | pd.DataFrame | pd.Series
+type Writer = Callable[[documents.Sheet, Path], None]
 
 FIGURE_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -83,47 +90,60 @@ def csv_pieces(table: pd.DataFrame) -> Iterator[str]:
         yield _csv_rows([table.iloc[block, j] for j in range(table.shape[1])])
 
 
-def _as_text(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
-    def cell(value: Any) -> str:
-        return (
-            number(value, absent="") if isinstance(value, float) else escape(harmless(str(value)))
-        )
+def _escaped(grid: Grid, escape: Callable[[str], str], indent: str) -> list[list[str]]:
+    def cell(text: str) -> str:
+        return indent * text.startswith(INDENT) + escape(harmless(text.removeprefix(INDENT)))
 
-    return [
-        [cell(value) for value in row] for row in [table.columns, *table.itertuples(index=False)]
-    ]
+    return [[cell(text) for text in row] for row in [grid.header, *grid.rows]]
 
 
-def _markdown(table: pd.DataFrame) -> Iterable[str]:
-    header, *rows = _as_text(table, lambda text: re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", text))
-    rule = ["---:" if kind.kind == "f" else ":---" for kind in table.dtypes]
-    return (f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+def _markdown(sheet: documents.Sheet) -> list[str]:
+    def escape(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", text)
+
+    header, *rows = _escaped(sheet.grid, escape, "&emsp;")
+    rule = [":---" if j < sheet.grid.labels else "---:" for j in range(len(header))]
+    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+    return lines + [f"\n{escape(harmless(note))}" for note in (sheet.title, *sheet.notes) if note]
 
 
-def _latex(table: pd.DataFrame) -> Iterable[str]:
-    header, *rows = _as_text(table, lambda text: text.translate(str.maketrans(LATEX_ESCAPES)))
-    columns = "".join("r" if kind.kind == "f" else "l" for kind in table.dtypes)
-    head, *body = (" & ".join(row) + r" \\" for row in (header, *rows))
-    lines = [
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\hline",
-        head,
-        r"\hline",
-        *body,
-        r"\hline",
-        r"\end{tabular}",
-    ]
-    return (f"{line}\n" for line in lines)
+def _latex(sheet: documents.Sheet) -> list[str]:
+    def escape(text: str) -> str:
+        return text.translate(str.maketrans(LATEX_ESCAPES))
+
+    rows = _escaped(sheet.grid, escape, r"\quad ")
+    columns = ("l" * sheet.grid.labels).ljust(len(rows[0]), "r")
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline"]
+    notes = [escape(harmless(note)) for note in (sheet.title, *sheet.notes) if note]
+    return [*lines, r"\end{tabular}", *(f"\n{{\\footnotesize {note}}}" for note in notes)]
 
 
-TABLE_FORMATS = {".csv": csv_pieces, ".md": _markdown, ".tex": _latex}
+def _as_lines(lines: Callable[[documents.Sheet], list[str]]) -> Writer:
+    def write(sheet: documents.Sheet, path: Path) -> None:
+        path.write_text("".join(f"{line}\n" for line in lines(sheet)), encoding="utf-8")
+
+    return write
 
 
-def write_table(table: Comparison | pd.DataFrame | pd.Series, path: PathLike) -> None:
-    """Write a comparison, or any table of results, as .csv, .md or .tex by the file's extension."""
-    writer, source = TABLE_FORMATS[check_extension(path, TABLE_FORMATS)], None
+WRITERS: dict[str, Writer] = {
+    ".md": _as_lines(_markdown),
+    ".tex": _as_lines(_latex),
+    ".docx": documents.write_word,
+    ".xlsx": documents.write_excel,
+    ".html": documents.write_html,
+}
+TABLE_FORMATS = (".csv", *WRITERS)
+
+
+def _frame(table: Table) -> pd.DataFrame:
+    """With its index as columns."""
+    if isinstance(table, PaperTable):
+        frame, notes = table.cells, [paper_table.title(table), *table.footnotes]
+        frame.iloc[:, 1] = frame.iloc[:, 1].str.replace("/", " of ")  # or 5/12 opens as a date
+        return pd.concat([frame, pd.DataFrame({frame.columns[0]: notes})])
     if isinstance(table, Comparison):
-        frame, source = table.table, table.data.path
+        frame = table.table
         frame = frame.assign(note=frame["estimate"].isna().map({True: "undetermined", False: ""}))
         frame = frame if frame["note"].any() else frame.drop(columns="note")
     else:
@@ -131,8 +151,33 @@ def write_table(table: Comparison | pd.DataFrame | pd.Series, path: PathLike) ->
         if frame.columns.name:
             frame = frame.assign(interval=frame.columns.name)
     plain_index = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
-    with replacing(path, [source]) as scratch, scratch.open("w", encoding="utf-8") as file:
-        file.writelines(writer(frame.reset_index(drop=plain_index, allow_duplicates=True)))
+    return frame.reset_index(drop=plain_index, allow_duplicates=True)
+
+
+def _sheet(table: Table) -> documents.Sheet:
+    if isinstance(table, PaperTable):
+        grid = paper_table.grid(table)
+        return documents.Sheet(paper_table.title(table), grid, table.footnotes, grid.rows)
+    frame = _frame(table)
+    values = list(frame.itertuples(index=False))
+    rows = [[number(v, absent="") if isinstance(v, float) else str(v) for v in r] for r in values]
+    labels = len(list(takewhile(lambda kind: kind.kind != "f", frame.dtypes)))
+    return documents.Sheet("", Grid(list(map(str, frame.columns)), rows, labels), [], values)
+
+
+def write_table(table: Table, path: PathLike) -> None:
+    """Write a paper's table, a comparison or any table of results.
+
+    The file's extension chooses among .csv, .md, .tex, .docx, .xlsx and .html.
+    """
+    extension = check_extension(path, TABLE_FORMATS)
+    source = table.data.path if isinstance(table, Comparison | PaperTable) else None
+    with replacing(path, [source]) as scratch:
+        if extension in WRITERS:
+            WRITERS[extension](_sheet(table), scratch)
+        else:
+            with scratch.open("w", encoding="utf-8") as file:
+                file.writelines(csv_pieces(_frame(table)))
 
 
 def write_figure(figure: "Figure", path: PathLike) -> None:

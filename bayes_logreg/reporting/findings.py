@@ -1,164 +1,157 @@
-"""The report's prose: what was found, and a methods paragraph. Each clause depends on results."""
+"""What was found, in sentences.
 
-import platform
-from importlib.metadata import version
+Draws give numbers and never choose the words: only tests, which no seed changes, sort the
+variables into clear and unclear.
+"""
 
 import numpy as np
 
-from bayes_logreg import __version__
 from bayes_logreg.analysis.comparison import Comparison
-from bayes_logreg.analysis.sensitivity import Sensitivity
+from bayes_logreg.analysis.paper_table import Entry, Ratio
 from bayes_logreg.display import number, percent
-from bayes_logreg.errors import listing, plural
-from bayes_logreg.estimators.methods import METHODS, TITLES
-from bayes_logreg.reporting import wording
-from bayes_logreg.reporting.comparison import caveats, conflict_sentences
-from bayes_logreg.reporting.priors import prior_sentence
-from bayes_logreg.results.fit import Fit
+from bayes_logreg.errors import listing
+from bayes_logreg.estimators.methods import METHODS
+from bayes_logreg.reporting import methods
+from bayes_logreg.reporting import variables as words
+from bayes_logreg.results.contrasts import partners, value_text
 
 MOST_FINDINGS = 10
-PRIOR_FINDINGS = {
-    "prior decides": "the answer depends on the prior",
-    "direction holds": "the size of the effect depends on the prior",
-    "borderline": "the interval ends so near an odds ratio of 1 that the finding is borderline",
-}
+MOST_CONTRASTS = 4  # of one variable, unless it is the exposure
 
 
-def leading_fit(comparison: Comparison) -> Fit:
-    """The fit that the findings rest on: the posterior, unless its sampling failed."""
-    fits = [
-        comparison.fits[m] for m in ("posterior", "firth", "map", "mle") if m in comparison.fits
-    ]
-    sound = [fit for fit in fits if not fit._estimate.complaints]
-    return (sound or fits)[0]
+def _ratio_sentence(comparison: Comparison, ratio: Ratio) -> str:
+    said = f"{words.compared(comparison.focus, ratio.contrast)}: "
+    interval = f"{percent(comparison.level)} interval "
+    if np.isnan(ratio.estimate):
+        return f"{said}the data do not determine the odds ratio."
+    said += "no finite estimate; " * bool(np.isinf(ratio.estimate))
+    said += f"odds ratio {words.with_interval(ratio, interval)}"
+    if ratio.contrast.variable == comparison.focus.exposure and not ratio.contrast.by:
+        said += f" for {words.odds_of(comparison.data.schema, comparison.focus)}"
+    if not np.isnan(ratio.positive):
+        said += f", above 1 with probability {words.chance(ratio.positive)}"
+    return said + ", from the prior alone" * ratio.from_prior + "."
 
 
-def _effect_sentences(fit: Fit, level: float) -> list[str]:
-    schema = fit.schema
-    table = fit.summary(level).loc[schema.slope_terms]
-    outcome = schema.outcome
-    event = outcome.name if schema.rows.binomials else f"{outcome.name} = {outcome.event}"
-    odds = (
-        f"odds of {event}"
-        if outcome.event is not None
-        else f"odds of its class against {outcome.classes[0]}"
-    )
-    unknown = table[["estimate", "lower", "upper"]].isna().any(axis="columns")
-    clear = ((table["lower"] > 0) | (table["upper"] < 0)) & ~unknown
+def _risk_sentence(comparison: Comparison, ratio: Ratio) -> str:
+    if not (found := comparison.risks.get(ratio.contrast)):
+        return ""
+    (first, second), table = found
     said = []
-    for term, row in table[clear].head(MOST_FINDINGS).iterrows():
-        size = (
-            "no finite estimate"
-            if np.isinf(row.estimate)
-            else f"odds ratio {wording.ratio(row.estimate)}"
-        )
+    classes = [table.iloc[start : start + 4] for start in range(0, len(table), 4)]
+    for label, part in zip(
+        comparison.data.schema.outcome.classes[::-1], classes[::-1], strict=False
+    ):
+        if ratio.contrast.outcome in (None, label):
+            before, after, difference, _ = (100 * part[["estimate", "lower", "upper"]]).to_numpy()
+            at = f" at {value_text(second)} and {value_text(first)}" * bool(ratio.contrast.per)
+            of = f" of {label}" * (len(classes) > 1)
+            said.append(
+                " Risk difference{} {:+.1f} percentage points ({:+.1f} to {:+.1f}): ".format(
+                    of, *difference
+                )
+                + f"average risks of {after[0]:.1f}% and {before[0]:.1f}%{at}."
+            )
+    return "".join(reversed(said))
+
+
+def _ends(entry: Entry) -> list[Ratio]:
+    """Of a curve, only the farthest points."""
+    if entry.kind != "curve" or entry.by:
+        return entry.adjusted
+    values = entry.adjusted[0].contrast.comparison, entry.adjusted[-1].contrast.comparison
+    return [ratio for ratio in entry.adjusted if ratio.contrast.comparison in values]
+
+
+def exposure_sentences(comparison: Comparison) -> list[str]:
+    """The exposure's odds ratios and risk differences: overall, then in subgroups."""
+    focus, schema, said = comparison.focus, comparison.data.schema, []
+    for entry in comparison.paper_table.entries:
+        asked = entry.by == focus.by and focus.by and not focus.exposure
+        if entry.variable == focus.exposure or asked:
+            shown = _ends(entry)[: None if entry.by == focus.by else 2 * MOST_FINDINGS]
+            said += [_ratio_sentence(comparison, r) + _risk_sentence(comparison, r) for r in shown]
+    if focus.exposure and focus.by and focus.by not in partners(schema, focus.exposure):
         said.append(
-            f"{term} goes with {'higher' if row.lower > 0 else 'lower'} {odds}: {size} "
-            f"({percent(level)} interval {wording.ratio_span(row.lower, row.upper)})."
-        )
-    if clear.sum() > MOST_FINDINGS:
-        said.append(f"The tables give {clear.sum() - MOST_FINDINGS} more with a clear direction.")
-    if len(unclear := table.index[~clear & ~unknown]):
-        said.append(
-            f"The data do not settle the direction of {listing(unclear)}: the {percent(level)} "
-            "interval includes an odds ratio of 1. That does not show that there is no effect."
-        )
-    if unknown.any():
-        said.append(
-            "This method gives no usable estimate and interval for "
-            f"{listing(table.index[unknown])}."
-        )
-    if any(len(term) > 1 for term in schema.encoder.formula.terms):
-        said.append(
-            "With an interaction, a term's own odds ratio holds where the others in it are "
-            "zero or at their reference."
+            f"The formula has no interaction of {focus.exposure} with {focus.by}, so it does not "
+            "ask whether the odds ratio differs between these subgroups."
         )
     return said
 
 
-def findings(comparison: Comparison, sensitivity: Sensitivity | None) -> list[str]:
-    """What a co-author should know first."""
-    fit, level, said = leading_fit(comparison), comparison.level, conflict_sentences(comparison)
-    posterior = comparison.posterior
-    if posterior and posterior.require_posterior("A verdict").complaints:
-        said.append(posterior.verdict)
-    if fit.schema.slope_terms:
+def _variable_sentences(comparison: Comparison) -> list[str]:
+    """A line or two for each variable, if no exposure was named."""
+    entries = [entry for entry in comparison.paper_table.entries if not entry.by]
+    brief = [e for e in entries if 0 < len(_ends(e)) <= MOST_CONTRASTS][:MOST_FINDINGS]
+    said = [_ratio_sentence(comparison, ratio) for entry in brief for ratio in _ends(entry)]
+    shown = {entry.variable for entry in brief}
+    if rest := [name for name in comparison.data.schema.predictors if name not in shown]:
         said.append(
-            f"These findings rest on {METHODS[fit.method].description}. Odds ratios are per unit "
-            "or against "
-            "the reference level, with any other terms held fixed; they show association, "
-            "not cause."
+            f"The model also has {listing(words.name_of(comparison.focus, n) for n in rest)}."
         )
-        said += _effect_sentences(fit, level)
-    else:
+    return said
+
+
+def test_sentences(comparison: Comparison) -> list[str]:
+    """Which variables the tests find; with an exposure, only it and its interactions."""
+    if not (fit := comparison.tested):
+        return []
+    focus, clear, unclear = comparison.focus, list[str](), list[str]()
+    for key, test in fit._tests.items():
+        names = [key] if key in fit.schema.variables else key.split(":")
+        if focus.exposure is None or focus.exposure in names:
+            name = " with ".join(words.name_of(focus, name) for name in names)
+            name = f"the interaction of {name}" if len(names) > 1 else name
+            p = float(test["p"])
+            (clear if p < 1 - comparison.level else unclear).append(f"{name} ({words.p_clause(p)})")
+    found = [f"evidence for {listing(clear, MOST_FINDINGS)}"] if clear else []
+    found += [f"no clear evidence for {listing(unclear, MOST_FINDINGS)}"] if unclear else []
+    caution = " That does not show that there is no effect." * bool(unclear)
+    method = METHODS[fit.method].description + ", with no prior," * comparison.uses_priors
+    return [f"Tests by {method} find {'; they find '.join(found)}.{caution}"] * bool(found)
+
+
+def _spread_sentences(comparison: Comparison) -> list[str]:
+    fit, level = comparison.leading, comparison.level
+    if not fit._estimate.draws:
+        return []
+    spreads = fit.summary(level).loc[fit.schema.spreads]
+    return [
+        f"{'Intercepts' if each.effect.column is None else f'Slopes of {each.term}'} vary over "
+        f"{each.grouping} with an SD of {number(row.estimate, 2)} in log odds "
+        f"({percent(level)} interval {number(row.lower, 2)} to {number(row.upper, 2)})."
+        for each, (_, row) in zip(fit.schema.effects, spreads.iterrows(), strict=False)
+    ]
+
+
+def findings(comparison: Comparison, each_variable: bool = True) -> list[str]:
+    """The answer first, then what it rests on. `each_variable` repeats the table in words."""
+    fit, focus, schema = comparison.leading, comparison.focus, comparison.data.schema
+    posterior = comparison.posterior
+    said = [posterior.verdict] if posterior and posterior._estimate.complaints else []
+    if not schema.predictors:
         said.append("The model has no slopes, so there are no odds ratios to report.")
-    if fit._estimate.draws:
-        for name, spread in zip(fit.schema.groups, fit.schema.spreads, strict=False):
-            row = fit.summary(level).loc[spread]
-            said.append(
-                f"Intercepts vary over {name} with an SD of {number(row.estimate, 2)} in log odds "
-                f"({percent(level)} interval {number(row.lower, 2)} to {number(row.upper, 2)})."
-            )
+    else:
+        answer, tests = exposure_sentences(comparison), test_sentences(comparison)
+        if focus.exposure:
+            said += [*answer, *tests]
+        else:
+            said += [*answer, *tests, *(_variable_sentences(comparison) if each_variable else [])]
+        others = [words.name_of(focus, n) for n in schema.predictors if n != focus.exposure]
+        held = f", adjusted for {listing(others)}" if focus.exposure and others else ""
+        held = held or ", each adjusted for the other variables" * (len(others) > 1)
+        said.append(
+            f"Odds ratios are for {words.odds_of(schema, focus)}{held}. They rest on "
+            f"{METHODS[fit.method].description}."
+        )
+        if each_variable and any(len(term) > 1 for term in schema.encoder.formula.terms):
+            said.append("With an interaction, an overall odds ratio is an average over the rows.")
+        said += methods.subject_specific(schema)
+    said += _spread_sentences(comparison)
+    if schema.rows.dropped or schema.rows.imputations:
+        lost = bool(schema.rows.missing) and not schema.rows.imputations
+        caution = " If rows with gaps differ from the others, the results may be biased."
+        said.append(methods.rows_sentence(schema) + caution * lost)
     if comparison.separation.kind != "none":
         said.append(comparison.separation.sentence)
-    if sensitivity and fit._estimate.draws:
-        verdicts = sensitivity.conclusions["verdict"]
-        for verdict, finding in PRIOR_FINDINGS.items():
-            if (verdicts == verdict).any():
-                said.append(f"For {listing(verdicts.index[verdicts == verdict])}, {finding}.")
-        if len(verdicts) and verdicts.isin(["holds", "unclear throughout"]).all():
-            said.append("No finding changes when the slopes' priors are made 16 times wider.")
-    return [*said, *caveats(comparison)]
-
-
-def _sampling_sentence(fit: Fit) -> str:
-    estimate = fit.require_posterior("A methods paragraph")
-    run, found = estimate.chains, estimate.diagnostics
-    own = plural(run.divergences, "divergent transition")
-    if run.sampler != "nuts":
-        own = f"an acceptance rate of {run.stats['accepted'].mean():.0%}"
-    return (
-        f"The posterior was sampled by {wording.SAMPLER_NAMES[run.sampler]} "
-        f"({plural(len(run.points), 'chain')} of "
-        f"{run.points.shape[1]:,} draws, seed {estimate.seed}) and summarised by its "
-        f"{'median' if estimate.heavy_tailed else 'mean'}. The largest R-hat was "
-        f"{found['r_hat'].max():.3f} "
-        "and the smallest bulk and tail effective sample sizes were "
-        f"{found['ess_bulk'].min():,.0f} and "
-        f"{found['ess_tail'].min():,.0f}, with {own}"
-        f"{'; these diagnostics are inadequate' if estimate.complaints else ''}."
-    )
-
-
-def methods_paragraph(comparison: Comparison) -> str:
-    """The analysis as a paper would describe it."""
-    schema, fits = comparison.data.schema, comparison.fits
-    kind = comparison.data.problem.family.title
-    dropped = sum(schema.rows.dropped.values())
-    how = (
-        f"{METHODS[fit.method].description} ({fit.interval_label(comparison.level)} intervals)"
-        for m, fit in fits.items()
-    )
-    separation = "no" if comparison.separation.kind == "none" else comparison.separation.kind
-    said = [
-        f"We fitted the {kind} regression {schema.encoder.text} to "
-        f"{plural(schema.rows.used, 'row')}"
-        + (f", after excluding {dropped:,} ({listing(schema.rows.dropped)})" if dropped else "")
-        + (f", with the offset {schema.offset.strip('`')}" if schema.offset else "")
-        + f", by {listing(how)}.",
-        f"An exact check found {separation} separation.",
-    ]
-    if comparison.unavailable:
-        said.append(f"{listing(TITLES[m] for m in comparison.unavailable)} could not be applied.")
-    if comparison.uses_priors:
-        said.append(prior_sentence(schema))
-    libraries = ["SciPy"]
-    if posterior := comparison.posterior:
-        said.append(_sampling_sentence(posterior))
-        is_nuts = posterior.require_posterior("A sampler").chains.sampler == "nuts"
-        libraries += [*(["PyMC", "nutpie"] if is_nuts else []), "ArviZ"]
-    software = [
-        f"Python {platform.python_version()}",
-        *(f"{name} {version(name)}" for name in libraries),
-    ]
-    return " ".join([*said, f"We used bayes_logreg {__version__} with {listing(software)}."])
+    return said

@@ -1,28 +1,48 @@
 """The forest plot. It is drawn in log odds and labelled in odds ratios, so nothing overflows."""
 
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
 from matplotlib import ticker
 
 from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.analysis.focus import MOST_VARIABLES
+from bayes_logreg.analysis.paper_table import PaperTable
 from bayes_logreg.display import percent
 from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.reporting import variables
 from bayes_logreg.reporting.style import COLOURS, MARKERS, PRIOR, short
 
-MOST_TERMS = 40
+MOST_ROWS = 40
+
+type ForestRows = list[tuple[str, dict[str, Array]]]  # a label, and each method's three numbers
 
 
-def _terms(comparison: Comparison) -> list[str]:
-    return comparison.data.schema.slope_terms or comparison.data.schema.terms
+def forest_rows(comparison: Comparison) -> ForestRows:
+    """Log odds ratios by variable, lines per a round unit. With no variable, the log odds."""
+    data, fits, level = comparison.data, comparison.fits, comparison.level
+    if not data.schema.predictors:
+        table = comparison.table[["estimate", "lower", "upper"]]
+        return [(t, {m: table.loc[t, m].to_numpy() for m in fits}) for t in data.schema.terms]
+    focus = comparison.focus.rounded(data)
+    rows: ForestRows = []
+    tables = [PaperTable(fit, focus, level, False, MOST_VARIABLES) for fit in fits.values()]
+    for entries in zip(*(table.entries for table in tables), strict=True):
+        for ratios in zip(*(entry.adjusted for entry in entries), strict=True):
+            numbers = (np.array([each.estimate, each.lower, each.upper]) for each in ratios)
+            label = variables.compared(focus, ratios[0].contrast)
+            rows.append((label, dict(zip(fits, numbers, strict=True))))
+    return rows
 
 
-def forest_height(comparison: Comparison) -> float:
+def forest_height(rows: ForestRows) -> float:
     """Inches."""
-    return 1.5 + min(len(_terms(comparison)), MOST_TERMS) * (0.14 + 0.11 * len(comparison.fits))
+    return 1.5 + sum(max(0.14 + 0.11 * len(by_method), 0.33) for _, by_method in rows[:MOST_ROWS])
 
 
-def _label_as_ratios(axes: Any, low: float, high: float) -> None:
+def label_as_ratios(axis: Any, low: float, high: float) -> None:
+    """Label an axis of log odds ratios."""
     decades = (high - low) / np.log(10)
     if decades > 3:
         powers = ticker.MaxNLocator(7, integer=True).tick_values(
@@ -38,33 +58,33 @@ def _label_as_ratios(axes: Any, low: float, high: float) -> None:
             np.log(ratios[ratios > 0]),
             [f"{ratio:.12g}" for ratio in ratios[ratios > 0]],
         )
-    axes.set_xticks(ticks, labels)
-    axes.set_xlim(low, high)
+    axis.set_ticks(ticks, labels)
 
 
-def draw_forest(axes: Any, comparison: Comparison) -> None:
-    """One row for each slope, and within it one line for each method."""
-    every = _terms(comparison)
-    terms = every[:MOST_TERMS]
-    values = comparison.table.loc[terms, ["estimate", "lower", "upper"]]
-    finite = np.append(values.to_numpy()[np.isfinite(values.to_numpy())], 0)
+def draw_forest(axes: Any, rows: ForestRows, comparison: Comparison) -> None:
+    """One row for each odds ratio, and within it one line for each method."""
+    shown = rows[:MOST_ROWS]
+    values = [(i, *each) for i, (_, by_method) in enumerate(shown) for each in by_method.items()]
+    every = np.ravel([row for _, _, row in values])
+    finite = np.append(every[np.isfinite(every)], 0)
     margin = 0.12 * (np.ptp(finite) or 1)
     low, high = finite.min() - margin, finite.max() + margin
     methods = list(comparison.fits)
-    for (term, method), row in values.iterrows():
-        y = terms.index(term) + 0.75 * ((methods.index(method) + 0.5) / len(methods) - 0.5)
+    for i, method, row in values:
+        estimate = row[0]
+        y = i + 0.75 * ((methods.index(method) + 0.5) / len(methods) - 0.5)
         colour = COLOURS[method]
-        if np.isnan(row.estimate):
+        if np.isnan(estimate):
             axes.text(0, y, "undetermined", color=colour, fontsize=7, ha="center", va="center")
             continue
-        ends = np.clip(np.where(np.isnan(row.iloc[1:]), row.estimate, row.iloc[1:]), low, high)
+        ends = np.clip(np.where(np.isnan(row[1:]), estimate, row[1:]), low, high)
         axes.plot(ends, [y, y], color=colour, linewidth=1.5)
-        if np.isfinite(row.estimate):
-            axes.plot(row.estimate, y, MARKERS[method], color=colour, markersize=5)
+        if np.isfinite(estimate):
+            axes.plot(estimate, y, MARKERS[method], color=colour, markersize=5)
         for edge, sign, arrow in ((low, -1, "<"), (high, 1, ">")):
             if (row == sign * np.inf).any():
                 axes.plot(edge, y, arrow, color=colour, markersize=8, clip_on=False)
-                if np.isinf(row.estimate):
+                if np.isinf(estimate):
                     word = "infinite" if sign > 0 else "zero"
                     side = "right" if sign > 0 else "left"
                     axes.annotate(
@@ -77,12 +97,13 @@ def draw_forest(axes: Any, comparison: Comparison) -> None:
                         ha=side,
                         va="bottom",
                     )
-    for i in range(1, len(terms), 2):
+    for i in range(1, len(shown), 2):
         axes.axhspan(i - 0.5, i + 0.5, color=PRIOR, alpha=0.1, linewidth=0)
     axes.axvline(0, color=PRIOR, linewidth=1, zorder=0)
-    axes.set_yticks(range(len(terms)), [short(term) for term in terms])
-    axes.set_ylim(len(terms) - 0.5, -0.65)
-    _label_as_ratios(axes, low, high)
-    what = "odds ratio per unit" if comparison.data.schema.slope_terms else "odds"
-    cut = f"; first {MOST_TERMS} of {len(every)} terms" if len(every) > MOST_TERMS else ""
+    labels = ["\n".join(wrap(short(label, 76), 40, break_long_words=False)) for label, _ in shown]
+    axes.set_yticks(range(len(shown)), labels, fontsize=9)
+    label_as_ratios(axes.xaxis, low, high)
+    axes.set(xlim=(low, high), ylim=(len(shown) - 0.5, -0.65))
+    what = "odds ratio" if comparison.data.schema.predictors else "odds"
+    cut = f"; first {MOST_ROWS}" if len(rows) > MOST_ROWS else ""
     axes.set_xlabel(f"{what}, {percent(comparison.level)} interval (log scale{cut})")

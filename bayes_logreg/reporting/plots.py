@@ -1,4 +1,10 @@
-"""Plots. Each returns a matplotlib figure and shows nothing by itself."""
+"""Plots. Each returns a matplotlib figure and shows nothing by itself.
+
+Those with one panel draw on `ax` if it is given, and return its figure.
+"""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from matplotlib import ticker
@@ -8,18 +14,24 @@ from matplotlib.lines import Line2D
 
 from bayes_logreg.analysis.checks import Checks
 from bayes_logreg.analysis.comparison import Comparison
-from bayes_logreg.analysis.curves import Sweep, predictors, surfaces, sweep
+from bayes_logreg.analysis.curves import predictors, surfaces, sweep
+from bayes_logreg.analysis.focus import Focus, Per
 from bayes_logreg.analysis.influence import fan
 from bayes_logreg.analysis.refits import WIDTH_LABELS
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.analysis.steadiness import Steadiness
-from bayes_logreg.design.schema import Schema
-from bayes_logreg.display import percent
-from bayes_logreg.errors import Unavailable, option
+from bayes_logreg.errors import InputError, Unavailable, check_probability, option
 from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.model import Model
 from bayes_logreg.numerics.blocks import Array
-from bayes_logreg.reporting.forest import draw_forest, forest_height
+from bayes_logreg.reporting.curves import (
+    draw_curves,
+    draw_data,
+    draw_odds_ratio,
+    label_risks,
+    shown_classes,
+)
+from bayes_logreg.reporting.forest import draw_forest, forest_height, forest_rows
 from bayes_logreg.reporting.performance_plots import rehearsal, validation
 from bayes_logreg.reporting.style import (
     COLOURS,
@@ -32,6 +44,7 @@ from bayes_logreg.reporting.style import (
     panels,
     short,
 )
+from bayes_logreg.results.contrasts import By
 from bayes_logreg.results.fit import Fit
 
 MOST_PANELS = 12
@@ -42,6 +55,7 @@ __all__ = [
     "contours",
     "curves",
     "forest",
+    "odds_ratio",
     "overview",
     "prior_posterior",
     "rehearsal",
@@ -51,24 +65,22 @@ __all__ = [
 ]
 
 
-def _shown_classes(schema: Schema) -> list[int]:
-    return schema.outcome.shown_classes[:MOST_PANELS]
+def _as_comparison(result: Comparison | Fit) -> Comparison:
+    return Comparison.of(result) if isinstance(result, Fit) else result
 
 
-def _draw_data(axes: Axes, line: Sweep, schema: Schema, k: int) -> None:
-    size = 8 + 22 * np.sqrt(line.data_weights / line.data_weights.max())
-    opacity = float(np.clip(30 / len(size), 0.2, 0.8))
-    axes.scatter(line.data_x, line.data_rates[k], size, INK, alpha=opacity, linewidths=0, zorder=3)
-    outcome = schema.outcome
-    label = outcome.name if schema.rows.binomials else f"{outcome.name} = {outcome.classes[k]}"
-    axes.set(xlabel=short(line.name), ylabel=f"P({short(label, 28)})", ylim=(-0.04, 1.04))
-    if line.tick_labels and len(line.x) <= 30:
-        axes.set_xticks(
-            line.x, [short(name, 14) for name in line.tick_labels], rotation=45 * (len(line.x) > 5)
-        )
+def _canvas(ax: Axes | None, count: int, width: float, height: float) -> tuple[Any, list[Axes]]:
+    """The user's axes, or else a new figure with so many panels."""
+    if ax is None:
+        figure, all_axes = panels(count, height=height - 0.6)
+        figure.set_figwidth(max(width, figure.get_figwidth()))
+        return figure, all_axes
+    if count > 1:
+        raise InputError(f"This plot has {count} panels; leave out {option('ax')}.")
+    return ax.get_figure(root=True), [ax]
 
 
-def _method_legend(figure: FigureBase, comparison: Comparison) -> None:
+def _method_legend(figure: FigureBase, comparison: Comparison, ax: Axes | None = None) -> None:
     handles = [
         Line2D(
             [],
@@ -81,72 +93,76 @@ def _method_legend(figure: FigureBase, comparison: Comparison) -> None:
         )
         for m in comparison.fits
     ]
-    figure.legend(
-        handles=handles, loc="outside lower center", ncols=4, frameon=False, handlelength=3
-    )
+    where: Any = {"fontsize": 8} if ax else {"loc": "outside lower center", "ncols": 4}
+    (ax or figure).legend(handles=handles, frameon=False, handlelength=3, **where)
 
 
-def _draw_curves(all_axes: list[Axes], comparison: Comparison, along: str | None) -> None:
-    schema, line = comparison.data.schema, sweep(comparison.data, along)
-    for axes, k in zip(all_axes, _shown_classes(schema), strict=True):
-        _draw_data(axes, line, schema, k)
-    for i, (method, fit) in enumerate(comparison.fits.items()):
-        predicted = fit._estimate.predict(line.rows, comparison.level)
-        for axes, k in zip(all_axes, _shown_classes(schema), strict=True):
-            centre, lower, upper = predicted[:, k]
-            if line.tick_labels:
-                x = line.x + 0.09 * (i + 1)
-                axes.vlines(x, lower, upper, COLOURS[method], linewidth=1.2)
-                axes.plot(x, centre, MARKERS[method], color=COLOURS[method], markersize=5)
-                continue
-            axes.plot(line.x, centre, color=COLOURS[method], linestyle=DASHES[method], linewidth=2)
-            if fit._estimate.draws:
-                axes.fill_between(
-                    line.x, lower, upper, color=COLOURS[method], alpha=0.15, linewidth=0
-                )
-    captions = ["Dots: the data"]
-    if comparison.posterior and not line.tick_labels:
-        captions[0] += f". Band: {percent(comparison.level)} posterior"
-    if len(schema.variables) > 1:
-        captions.append("Other predictors at mean or reference")
-    all_axes[0].set_title("\n".join(captions), loc="left", fontsize=9)
-
-
-def curves(comparison: Comparison, along: str | None = None) -> Figure:
-    """The data with each method's curve and the posterior band, along one predictor.
+def curves(
+    comparison: Comparison | Fit, along: str | None = None, *, ax: Axes | None = None
+) -> Figure:
+    """The data with each method's predictions and the posterior band, along one predictor.
 
     An infinite MLE is drawn at its limits, with a gap where they are undetermined.
     """
-    count = len(_shown_classes(comparison.data.schema))
-    figure, axes = panels(count, height=3.4)
-    figure.set_figwidth(max(6.5, figure.get_figwidth()))
-    _draw_curves(axes, comparison, along)
-    _method_legend(figure, comparison)
-    return finish(figure)
+    comparison = _as_comparison(comparison)
+    figure, all_axes = _canvas(ax, len(shown_classes(comparison.data.schema)), 6.5, 4.0)
+    draw_curves(all_axes, comparison, along)
+    _method_legend(figure, comparison, ax)
+    return finish(figure, ax)
 
 
-def forest(comparison: Comparison) -> Figure:
-    """Odds ratios by method on a log axis. An arrow marks an infinite estimate or limit."""
-    figure = new_figure(7.5, forest_height(comparison))
-    draw_forest(figure.subplots(), comparison)
-    _method_legend(figure, comparison)
-    return finish(figure)
+def forest(comparison: Comparison | Fit, *, per: Per = None, ax: Axes | None = None) -> Figure:
+    """Odds ratios by method on a log axis. An arrow marks an infinite estimate or limit.
+
+    A number is shown per a round unit near its SD, or as `per` says.
+    """
+    comparison = _as_comparison(comparison)
+    units = {**comparison.focus.units, **Focus.on(comparison.data, per=per).units}
+    rows = forest_rows(replace(comparison, focus=replace(comparison.focus, units=units)))
+    figure, (axes,) = _canvas(ax, 1, 7.5, forest_height(rows))
+    draw_forest(axes, rows, comparison)
+    _method_legend(figure, comparison, ax)
+    return finish(figure, ax)
 
 
-def overview(comparison: Comparison, along: str | None = None) -> Figure:
+def odds_ratio(
+    fit: Comparison | Fit,
+    variable: str,
+    reference: object = None,
+    *,
+    by: By = None,
+    level: float | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """The odds ratio at each value of a variable against `reference`, with its interval.
+
+    The reference is the median or the first level, unless given. `by` is as in `Fit.odds_ratio`.
+    """
+    comparison = _as_comparison(fit)
+    if level is not None:
+        check_probability("level", level)
+        comparison = replace(comparison, level=level)
+    figure, (axes,) = _canvas(ax, 1, 6.5, 4.0)
+    draw_odds_ratio(axes, comparison, variable, reference, by)
+    return finish(figure, ax)
+
+
+def overview(comparison: Comparison | Fit, along: str | None = None) -> Figure:
     """`curves` above `forest`, on one page."""
-    if not predictors(comparison.data):
+    comparison = _as_comparison(comparison)
+    along, rows = along or comparison.focus.exposure, forest_rows(comparison)
+    if not (predictors(comparison.data) and comparison.data.problem.family.by_row):
         return forest(comparison)
-    count = len(_shown_classes(comparison.data.schema))
+    count = len(shown_classes(comparison.data.schema))
     down = -(-count // 3)
-    heights = [3.2 * down, forest_height(comparison) - 0.4]
+    heights = [3.2 * down, forest_height(rows) - 0.4]
     figure = new_figure(7.5 if count < 3 else 9.5, sum(heights) + 0.4)
     grid = figure.add_gridspec(2, 1, height_ratios=heights)
     top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
-    _draw_curves(
+    draw_curves(
         [top.add_subplot(down, min(count, 3), i + 1) for i in range(count)], comparison, along
     )
-    draw_forest(bottom.subplots(), comparison)
+    draw_forest(bottom.subplots(), rows, comparison)
     _method_legend(bottom, comparison)
     return finish(figure)
 
@@ -267,7 +283,9 @@ def steadiness(result: Steadiness, along: str | None = None) -> Figure:
     figure, all_axes = panels(len(result.after), across=2, height=2.7, sharex=True, sharey=True)
     figure.set_figwidth(max(figure.get_figwidth(), 7.5))
     for axes, (method, refits) in zip(all_axes, result.after.items(), strict=True):
-        _draw_data(axes, line, schema, k)
+        label_risks(axes, line, schema, k)
+        if line.bins is None:  # or the rows would differ from the curves' in other variables
+            draw_data(axes, line, k)
         whole, *changed = fan(result.before[method], refits, line.rows)[:, k]
         if changed:
             opacity = float(np.clip(8 / len(changed), 0.1, 0.6))
@@ -281,12 +299,12 @@ def steadiness(result: Steadiness, along: str | None = None) -> Figure:
     return finish(figure)
 
 
-def calibration(checks: Checks) -> Figure:
+def calibration(checks: Checks, *, ax: Axes | None = None) -> Figure:
     """Observed rates against held-out predictions. Bars show where 95% of rates should fall."""
     from scipy.stats import binom
 
     by_class = list(checks.calibration.groupby("class", sort=False))[:MOST_PANELS]
-    figure, all_axes = panels(len(by_class), height=3.6)
+    figure, all_axes = _canvas(ax, len(by_class), 5.0, 4.2)
     method = checks.fit.method
     for axes, (label, bands) in zip(all_axes, by_class, strict=True):
         size = np.ceil(bands["count"])
@@ -296,8 +314,10 @@ def calibration(checks: Checks) -> Figure:
         axes.plot(bands["predicted"], bands["observed"], MARKERS[method], color=COLOURS[method])
         axes.set(xlabel="held-out prediction", ylabel="observed rate")
         axes.set_title(short(label) if len(by_class) > 1 else "", fontsize=10)
-    figure.suptitle("Calibration (bars: 95% range if calibrated)", fontsize=11)
-    return finish(figure)
+    (ax.set_title if ax else figure.suptitle)(
+        "Calibration (bars: 95% range if calibrated)", fontsize=11
+    )
+    return finish(figure, ax)
 
 
 def chains(fit: Fit, most: int = 6) -> Figure:

@@ -2,27 +2,38 @@
 
 import base64
 import io
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 from matplotlib.figure import Figure
 
+from bayes_logreg.analysis.checks import Checks
+from bayes_logreg.analysis.comparison import Comparison
 from bayes_logreg.analysis.curves import predictors
+from bayes_logreg.analysis.focus import Per
+from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.display import Block, Heading, templates
 from bayes_logreg.errors import Unavailable
 from bayes_logreg.estimators.methods import ALL, TITLES
 from bayes_logreg.estimators.posterior import SamplingOptions
 from bayes_logreg.files import PathLike, check_destination, replacing
 from bayes_logreg.model import Model
-from bayes_logreg.reporting import plots, wording
+from bayes_logreg.reporting import paper_table, plots, wording
 from bayes_logreg.reporting.comparison import (
     caveats,
+    conflict_sentences,
     estimate_blocks,
     posterior_blocks,
     prior_blocks,
+    test_blocks,
 )
-from bayes_logreg.reporting.findings import findings, leading_fit, methods_paragraph
+from bayes_logreg.reporting.findings import findings
+from bayes_logreg.reporting.methods import methods_paragraph, references
+from bayes_logreg.reporting.sensitivity import headlines
+
+MOST_CURVES = 4
 
 
 @dataclass(frozen=True)
@@ -48,71 +59,100 @@ def _python_call(model: Model, keywords: dict[str, Any]) -> str:
     return f"import bayes_logreg as blr\n\nmodel = {model.call}\n{write}"
 
 
+def _results(comparison: Comparison) -> list[Section]:
+    """The paper's table and the pictures that go with it."""
+    if not comparison.data.schema.predictors:
+        return []
+    table, focus = comparison.paper_table, comparison.focus
+    table = table if table.with_crude else replace(table, with_crude=True)
+    pictures = [_image("Odds ratios by method", plots.forest(comparison))]
+    curves = [e.variable for e in table.entries if e.kind == "curve" and not e.by]
+    for name in curves[:MOST_CURVES]:
+        by = focus.by if (name, focus.by) in focus.subgroups(comparison.data.schema) else None
+        figure = plots.odds_ratio(comparison, name, by=by)
+        pictures.append(_image(f"The odds ratio along {name}", figure))
+    blocks = [*_untitled(paper_table.blocks(table)), *test_blocks(comparison)]
+    return [Section(paper_table.title(table), blocks, pictures)]
+
+
+def _appendix(
+    comparison: Comparison, sensitivity: Sensitivity | None, checks: Checks | str
+) -> list[Section]:
+    data, pictures = comparison.data, []
+    with suppress(Unavailable):  # not every model has absolute risks
+        if predictors(data):
+            figure = plots.curves(comparison, comparison.focus.exposure)
+            pictures.append(_image("Observed and predicted rates", figure))
+    about = [*wording.data_sentences(data.schema), *comparison.separation.blocks()]
+    sections = [
+        Section("data", about, pictures),
+        Section("coefficients", [*estimate_blocks(comparison), *prior_blocks(comparison)]),
+    ]
+    if (posterior := comparison.posterior) and sensitivity:
+        pictures = [
+            _image("Each prior against its posterior", plots.prior_posterior(posterior)),
+            _image("Traces of the chains", plots.chains(posterior, most=4)),
+        ]
+        widening = _image("Estimates as the prior widens", plots.widening(sensitivity))
+        sections.append(Section("prior sensitivity", _untitled(sensitivity.blocks()), [widening]))
+        sections.append(Section("the posterior", posterior_blocks(comparison), pictures))
+    title = f"checks ({TITLES[comparison.leading.method]})"
+    if isinstance(checks, str):
+        return [*sections, Section(title, [checks])]
+    by_row = data.problem.family.by_row
+    pictures = [_image("Calibration", plots.calibration(checks))] if by_row else []
+    return [*sections, Section(title, _untitled(checks.blocks()), pictures)]
+
+
 def write_report(
     model: Model,
     path: PathLike,
     *,
     methods: str | Iterable[str] = ALL,
     level: float = 0.95,
+    exposure: str | None = None,
+    by: str | None = None,
+    per: Per = None,
+    labels: Mapping[str, str] | None = None,
     command: str | None = None,
     **sampling: Unpack[SamplingOptions],
 ) -> None:
-    """Write findings, tables, plots, checks and a methods paragraph as one HTML file.
+    """Write findings, the paper's table, plots, a methods paragraph and an appendix as HTML.
 
     `command` is shown as the way to reproduce it; by default that is the Python call. Other
-    keywords are the sampling options of `Model.fit`.
+    keywords are those of `Model.compare`.
     """
     check_destination(path, [model.data.path])
-    comparison = model.compare(methods, level=level, **sampling)
-    leading, posterior = leading_fit(comparison), comparison.posterior
-    sensitivity = model.sensitivity(level=level, **sampling) if posterior else None
-    summary = findings(comparison, sensitivity)
-
-    pictures = [_image("Odds ratios by method", plots.forest(comparison))]
-    if predictors(model.data):
-        pictures.append(_image("The data and the fitted curves", plots.curves(comparison)))
-    sections = [
-        Section("Data", wording.data_sentences(model.data.schema)),
-        Section("Separation", comparison.separation.blocks()),
-        Section(
-            "Results",
-            [*estimate_blocks(comparison), *caveats(comparison), *prior_blocks(comparison)],
-            pictures,
-        ),
-    ]
-    if posterior and sensitivity:
-        pictures = [
-            _image("Each prior against its posterior", plots.prior_posterior(posterior)),
-            _image("Traces of the chains", plots.chains(posterior, most=4)),
-        ]
-        widening = _image("Estimates as the prior widens", plots.widening(sensitivity))
-        sections.append(Section("The posterior", posterior_blocks(comparison), pictures))
-        sections.append(Section("Prior sensitivity", _untitled(sensitivity.blocks()), [widening]))
-    title = f"Checks ({TITLES[leading.method]})"
+    given = {"exposure": exposure, "by": by, "per": per, "labels": labels}
+    keywords: dict[str, Any] = {name: value for name, value in given.items() if value}
+    keywords |= {"level": level, **sampling}
+    comparison = model.compare(methods, **keywords)
+    summary = [*conflict_sentences(comparison), *findings(comparison), *caveats(comparison)]
+    sensitivity = None
+    if comparison.posterior:
+        sensitivity = replace(model.sensitivity(level=level, **sampling), focus=comparison.focus)
+        if comparison.leading is comparison.posterior:
+            summary += headlines(sensitivity, comparison.tested)
+    checks: Checks | str
     try:
-        checks = model.check(leading.method, **sampling)
+        checks = model.check(comparison.leading.method, **sampling)
     except Unavailable as reason:
-        sections.append(Section(title, [str(reason)]))
+        checks = str(reason)
     else:
-        sections.append(
-            Section(
-                title,
-                _untitled(checks.blocks()),
-                [_image("Calibration", plots.calibration(checks))],
-            )
-        )
-        summary += [checks.conclusion, *checks.predictive_sentences]
+        summary += checks.predictive_sentences if checks.misfits else []
 
-    asked = [*comparison.fits, *comparison.unavailable]
+    paragraph, asked = methods_paragraph(comparison), [*comparison.fits, *comparison.unavailable]
     page = (
         templates()
         .get_template("report.html")
         .render(
             formula=model.data.schema.encoder.text,
             findings=summary,
-            sections=sections,
-            methods=methods_paragraph(comparison),
-            command=command or _python_call(model, {"methods": asked, "level": level, **sampling}),
+            results=_results(comparison),
+            methods=paragraph,
+            references=references(paragraph),
+            appendix=_appendix(comparison, sensitivity, checks),
+            command=command or _python_call(model, {"methods": asked, **keywords}),
         )
     )
     with replacing(path, [model.data.path]) as scratch:

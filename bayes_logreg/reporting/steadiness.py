@@ -10,7 +10,7 @@ from bayes_logreg.core.observations import Observations
 from bayes_logreg.display import Block, Grid, Heading, number
 from bayes_logreg.errors import listing
 from bayes_logreg.estimators.methods import TITLES
-from bayes_logreg.reporting import wording
+from bayes_logreg.reporting import variables, wording
 from bayes_logreg.reporting.export import json_ready
 from bayes_logreg.reporting.sensitivity import poor_refits
 
@@ -18,14 +18,16 @@ from bayes_logreg.reporting.sensitivity import poor_refits
 def _widening_clause(result: Steadiness) -> str:
     if result.held_by_prior is None:
         return (
-            "a prior 16 times as wide moves no slope by more than "
+            "a prior 16 times as wide moves no log odds ratio by more than "
             f"{result.prior_moves['estimate'].max():.2f} posterior SD, so the data decide them"
         )
     term, column = result.held_by_prior
-    usual, wide = (number(result.widening[column][term, width], 3) for width in ("x1", "x16"))
+    usual, wide = (number(result.by_claim[column][term, width], 3) for width in ("x1", "x16"))
+    contrast = result.claims[term].contrast
+    name = variables.compared(result.comparison.focus, contrast) if contrast else term
     return (
-        f"a prior 16 times as wide takes {'the SD of ' * (column == 'se')}{term} from {usual} to "
-        f"{wide}, so the prior is what steadies it"
+        f"a prior 16 times as wide takes {'the SD of ' * (column == 'se')}the log odds ratio "
+        f"({name}) from {usual} to {wide}, so the prior is what steadies it"
     )
 
 

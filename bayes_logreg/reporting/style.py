@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from matplotlib import font_manager, ft2font
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -16,6 +17,7 @@ from bayes_logreg.display import harmless
 COLOURS = {"mle": "#D55E00", "firth": "#CC79A7", "map": "#009E73", "posterior": "#0072B2"}
 MARKERS = {"mle": "s", "firth": "D", "map": "^", "posterior": "o"}
 DASHES: dict[str, Any] = {"mle": "--", "firth": "-.", "map": (0, (1, 1)), "posterior": "-"}
+SUBGROUPS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222"]
 PRIOR, INK = "#999999", "#222222"
 BASE_FONT = "DejaVu Sans"
 
@@ -81,11 +83,14 @@ def _families_for(characters: frozenset[str]) -> list[str]:
     return families
 
 
-def finish(figure: Figure) -> Figure:
-    """Tidy the axes, and make every label literal text in a font that has its characters."""
-    for axes in figure.get_axes():
+def finish(figure: Figure, only: Axes | None = None) -> Figure:
+    """Tidy the axes, and make every label literal text in a font that has its characters.
+
+    In a figure of the user's, `only` those axes are touched.
+    """
+    for axes in [only] if only else figure.get_axes():
         axes.spines[["top", "right"]].set_visible(False)
-    labels = figure.findobj(Text)
+    labels = (only or figure).findobj(Text)
     families = _families_for(frozenset(c for t in labels for c in t.get_text() if not c.isascii()))
     for label in labels:
         label.set_text("\n".join(map(harmless, label.get_text().split("\n"))))

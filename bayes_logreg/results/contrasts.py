@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.errors import InputError, option
-from bayes_logreg.estimators.estimate import Estimate
+from bayes_logreg.estimators.estimate import Estimate, Intervals
 from bayes_logreg.formula.expressions import find_level
 from bayes_logreg.numerics.blocks import Array, slices
 from bayes_logreg.reading.columns import Column, Labels, number_label
@@ -32,6 +32,10 @@ type By = str | Mapping[str, Sequence[Value]] | None
 type Population = Callable[[], tuple[Mapping[str, Column], Array]]  # rows and their weights
 
 
+def value_text(value: Value | None) -> str:
+    return number_label(float(f"{value:.6g}")) if isinstance(value, float) else str(value)
+
+
 class Contrast(NamedTuple):
     """`comparison` against `baseline` or, if they are None, an increase of `per`."""
 
@@ -44,9 +48,7 @@ class Contrast(NamedTuple):
 
     @property
     def label(self) -> str:
-        def text(value: Value | None) -> str:
-            return number_label(float(f"{value:.6g}")) if isinstance(value, float) else str(value)
-
+        text = value_text
         label = (
             f"per {self.per:g}" if self.per else f"{text(self.comparison)} vs {text(self.baseline)}"
         )
@@ -62,13 +64,43 @@ class Contrasts:
     functionals: Array
     shifts: Array
 
-    def estimated(self, estimate: Estimate, level: float, aliased: Array) -> pd.DataFrame:
+    @classmethod
+    def joined(cls, parts: "Sequence[Contrasts]") -> "Contrasts":
+        rows = [row for part in parts for row in part.rows]
+        functionals = np.vstack([part.functionals for part in parts])
+        return cls(rows, functionals, np.concatenate([part.shifts for part in parts]))
+
+    def in_model(self, schema: Schema, rows: Population) -> "Contrasts":
+        """The same overall comparisons, through another formula."""
+        asked = list(dict.fromkeys(row._replace(outcome=None) for row in self.rows))
+        found = _by_class(schema, asked, _averaged(schema, asked, None, False, rows))
+        order = [found.rows.index(row) for row in self.rows]
+        return Contrasts(self.rows, found.functionals[order], found.shifts[order])
+
+    def _intervals(self, estimate: Estimate, level: float, known: Intervals | None) -> Intervals:
+        """A multiple of one coefficient takes its interval from those `known`, with no search."""
+        used, to_user = self.functionals != 0, estimate.basis.to_user
+        alone = np.count_nonzero(to_user, axis=1) == 1
+        terms = (np.abs(to_user) * alone[:, None]).argmax(axis=0)[columns := used.argmax(axis=1)]
+        if (
+            known
+            and (used.sum(axis=1) == 1).all()
+            and (to_user[terms, columns] * alone[terms]).all()
+        ):
+            multiples = self.functionals[used] / to_user[terms, columns]
+            limits = np.array([known.lower[terms], known.upper[terms]]) * multiples
+            lower, upper = np.where(multiples > 0, limits, limits[::-1])
+            return Intervals(lower, upper, [known.kinds[j] for j in terms])
+        return estimate.intervals(level, self.functionals)
+
+    def estimated(
+        self, estimate: Estimate, level: float, aliased: Array, known: Intervals | None = None
+    ) -> pd.DataFrame:
         """Log odds ratios: estimate, se, lower, upper, interval, and whether `from_prior`."""
-        (centre, se), limits = (
-            estimate.moments(self.functionals),
-            estimate.intervals(level, self.functionals),
-        )
-        by_term = self.functionals.reshape(len(centre), -1, len(aliased)).sum(axis=1)
+        centre, se = estimate.moments(self.functionals)
+        limits = self._intervals(estimate, level, known)
+        slopes = self.functionals[:, : estimate.basis.shape.equations * len(aliased)]
+        by_term = slopes.reshape(len(centre), -1, len(aliased)).sum(axis=1)
         table = {
             "estimate": centre + self.shifts,
             "se": se,
@@ -82,16 +114,21 @@ class Contrasts:
         )
 
 
+def made_from(schema: Schema, product: str) -> set[str]:
+    """The columns of which a column is a square or product."""
+    variables = {factor.label: factor.variables for factor in schema.encoder.formula.factors}
+    parts = (part for j in schema.products[product][:2] for part in schema.encoder.columns[j].parts)
+    return {name for label, _ in parts for name in variables[label]}
+
+
 def partners(schema: Schema, name: str) -> set[str]:
     """The other columns on which a variable's odds ratio can depend."""
     sets = [
         {v for factor in term for v in factor.variables} for term in schema.encoder.formula.terms
     ]
     sets.append(set(schema.offset_expression.variables if schema.offset_expression else ()))
-    variables = {factor.label: factor.variables for factor in schema.encoder.formula.factors}
-    for made, (*pair, _) in schema.products.items():
-        parts = (part for j in pair for part in schema.encoder.columns[j].parts)
-        sources = {v for label, _ in parts for v in variables[label]}
+    for made in schema.products:
+        sources = made_from(schema, made)
         sets = [each | sources if made in each else each for each in sets] + [sources | {made}]
     reached = {v for each in sets if name in each for v in each}
     if reached & schema.products.keys():  # one product may be made from another
@@ -110,8 +147,10 @@ def is_straight(schema: Schema, name: str) -> bool:
     return bool((np.abs(np.diff(along, 2, axis=0)) <= 1e-8 * (1 + np.abs(along).max(axis=0))).all())
 
 
-def _quartiles(values: Column, weights: Array) -> list[float]:
-    shares = [0.25, 0.5, 0.75]
+def quantiles(
+    values: Column, weights: Array, shares: Sequence[float] = (0.25, 0.5, 0.75)
+) -> list[float]:
+    """Values that occur; by default the quartiles."""
     return np.quantile(np.asarray(values), shares, weights=weights, method="inverted_cdf").tolist()
 
 
@@ -142,7 +181,7 @@ def _asked(
     if is_straight(schema, name):
         return [Contrast(name, None, None, 1.0)]
     columns, weights = rows()
-    low, _, high = _quartiles(columns[name], weights)
+    low, _, high = quantiles(columns[name], weights)
     return [Contrast(name, *((low, high) if low < high else (variable.lowest, variable.highest)))]
 
 
@@ -162,13 +201,18 @@ def _subgroups(
     few = (
         values
         if len(values) <= MOST_SUBGROUPS
-        else dict.fromkeys(_quartiles(columns[name], weights))
+        else dict.fromkeys(quantiles(columns[name], weights))
     )
     return [(name, value) for value in few]
 
 
 def _codes(column: Column) -> Array:
     return column.codes if isinstance(column, Labels) else column
+
+
+def rows_with(schema: Schema, columns: Mapping[str, Column], name: str, value: Value) -> Array:
+    """Which rows have a value."""
+    return _codes(columns[name]) == _codes(filled(schema, name, value, 1))
 
 
 def _averaged(
@@ -187,7 +231,7 @@ def _averaged(
     if varying:  # only their distinct combinations matter
         every, weights = rows()
         if by and own_rows:
-            inside = _codes(every[by[0]]) == _codes(filled(schema, *by, 1))
+            inside = rows_with(schema, every, *by)
             weights = weights * inside if inside.any() else weights
         keys = pd.DataFrame({other: _codes(every[other]) for other in varying})
         pattern = keys.groupby(list(varying), sort=False).ngroup().to_numpy()
@@ -221,6 +265,18 @@ def _averaged(
     return np.array([mean(c.comparison, per or 0) - mean(c.baseline, 0) for c in asked])
 
 
+def _by_class(schema: Schema, asked: list[Contrast], changes: Array) -> Contrasts:
+    changes[np.abs(changes) < 1e-13 * np.abs(changes).max(axis=1, keepdims=True)] = 0
+    each = np.eye(len(schema.joint_prior.mixing))
+    gaps = len(schema.terms) - len(each) * len(schema.columns)
+    classes = schema.outcome.classes[1:] if len(each) > 1 else [None]
+    return Contrasts(
+        [contrast._replace(outcome=k) for k in classes for contrast in asked],
+        np.pad(np.kron(each, changes[:, :-1]), [(0, 0), (0, gaps)]),
+        np.tile(changes[:, -1], len(each)),
+    )
+
+
 def contrasts(
     schema: Schema,
     rows: Population,
@@ -245,12 +301,4 @@ def contrasts(
     changes = np.vstack(
         [_averaged(schema, asked, each, isinstance(by, str), rows) for each in subgroups]
     )
-    changes[np.abs(changes) < 1e-13 * np.abs(changes).max(axis=1, keepdims=True)] = 0
-    each = np.eye(len(schema.joint_prior.mixing))
-    gaps = len(schema.terms) - len(each) * len(schema.columns)
-    classes = schema.outcome.classes[1:] if len(each) > 1 else [None]
-    return Contrasts(
-        [c._replace(by=b, outcome=k) for k in classes for b in subgroups for c in asked],
-        np.pad(np.kron(each, changes[:, :-1]), [(0, 0), (0, gaps)]),
-        np.tile(changes[:, -1], len(each)),
-    )
+    return _by_class(schema, [c._replace(by=b) for b in subgroups for c in asked], changes)
