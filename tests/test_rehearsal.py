@@ -104,6 +104,14 @@ def test_bad_requests(keywords, message):
         blr.Model("y ~ x + g", simulated()).rehearse("map", **keywords)
 
 
+def test_the_report_holds_the_rehearsal_and_the_validation(command, tmp_path):
+    asked = "compare", "--methods", "map", "--rehearse", "--validate", "--repeats", 20
+    assert command(*asked, "--report", tmp_path / "r.html")[0] == 0
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    for part in ("simulated 20 times", "around the truth", "Corrected for optimism", "net benefit"):
+        assert part in page
+
+
 def test_the_command_line(command):
     asked = "compare", "--methods", "firth,map", "--rehearse", "--repeats", 20
     found = command(*asked, "--truth", "hours=0.3", "--rows", 30, "--json")[1]["rehearse"]

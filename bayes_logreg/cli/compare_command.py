@@ -112,6 +112,7 @@ def run(options: Namespace, arguments: list[str]) -> Iterator[str]:
     }
     with progress.task("Fitting"):
         comparison = model.compare(methods, groups=options.groups, **focus, **asked)
+    extras: dict[str, Any] = {}
     steps: dict[str, Callable[[], Any]] = {
         "steadiness": lambda: model.steadiness(methods, **asked),
         "sensitivity": lambda: replace(model.sensitivity(**asked), focus=comparison.focus),
@@ -125,10 +126,17 @@ def run(options: Namespace, arguments: list[str]) -> Iterator[str]:
         ),
         "plot": lambda: _write_plot(comparison, options.plot),
         "report": lambda: _write_report(
-            model, options.report, arguments, methods=methods, **focus, **asked
+            model,
+            options.report,
+            arguments,
+            validation=extras.get("validate"),
+            rehearsal=extras.get("rehearse"),
+            methods=methods,
+            **focus,
+            **asked,
         ),
     }
-    extras, failures = {}, []
+    failures = []
     for name, step in steps.items():
         try:
             if getattr(options, name) and (extra := step()):

@@ -13,6 +13,7 @@ from bayes_logreg.analysis.checks import Checks
 from bayes_logreg.analysis.comparison import Comparison
 from bayes_logreg.analysis.curves import predictors
 from bayes_logreg.analysis.focus import Per
+from bayes_logreg.analysis.rehearsal import Rehearsal
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.display import Block, Heading, templates
 from bayes_logreg.errors import Unavailable
@@ -32,6 +33,7 @@ from bayes_logreg.reporting.comparison import (
 from bayes_logreg.reporting.findings import findings
 from bayes_logreg.reporting.methods import methods_paragraph, references
 from bayes_logreg.reporting.sensitivity import headlines
+from bayes_logreg.results.validation import Validation
 
 MOST_CURVES = 4
 
@@ -53,8 +55,9 @@ def _untitled(blocks: list[Block]) -> list[Block]:
     return blocks[1:] if blocks and isinstance(blocks[0], Heading) else blocks
 
 
-def _python_call(model: Model, keywords: dict[str, Any]) -> str:
+def _python_call(model: Model, keywords: dict[str, Any], results: Iterable[str]) -> str:
     options = "".join(f", {name}={value!r}" for name, value in keywords.items())
+    options += "".join(f", {name}={name}" for name in results)
     write = f'blr.write_report(model, "report.html"{options})'
     return f"import bayes_logreg as blr\n\nmodel = {model.call}\n{write}"
 
@@ -73,6 +76,18 @@ def _results(comparison: Comparison) -> list[Section]:
         pictures.append(_image(f"The odds ratio along {name}", figure))
     blocks = [*_untitled(paper_table.blocks(table)), *test_blocks(comparison)]
     return [Section(paper_table.title(table), blocks, pictures)]
+
+
+def _performance(validation: Validation | None, rehearsal: Rehearsal | None) -> list[Section]:
+    sections = []
+    if validation:
+        picture = _image("Calibration and net benefit", plots.validation(validation))
+        title = f"Validation ({TITLES[validation.method]})"
+        sections.append(Section(title, _untitled(validation.blocks()), [picture]))
+    if rehearsal:
+        picture = _image("Simulated estimates around the truth", plots.rehearsal(rehearsal))
+        sections.append(Section("Rehearsal", _untitled(rehearsal.blocks()), [picture]))
+    return sections
 
 
 def _appendix(
@@ -114,11 +129,14 @@ def write_report(
     by: str | None = None,
     per: Per = None,
     labels: Mapping[str, str] | None = None,
+    validation: Validation | None = None,
+    rehearsal: Rehearsal | None = None,
     command: str | None = None,
     **sampling: Unpack[SamplingOptions],
 ) -> None:
     """Write findings, the paper's table, plots, a methods paragraph and an appendix as HTML.
 
+    The results of `validate` and `rehearse`, if given, each add a section.
     `command` is shown as the way to reproduce it; by default that is the Python call. Other
     keywords are those of `Model.compare`.
     """
@@ -141,6 +159,8 @@ def write_report(
     else:
         summary += checks.predictive_sentences if checks.misfits else []
 
+    summary += [validation.conclusion] if validation else []
+    added = ["validation"] * bool(validation) + ["rehearsal"] * bool(rehearsal)
     paragraph, asked = methods_paragraph(comparison), [*comparison.fits, *comparison.unavailable]
     page = (
         templates()
@@ -148,11 +168,11 @@ def write_report(
         .render(
             formula=model.data.schema.encoder.text,
             findings=summary,
-            results=_results(comparison),
+            results=[*_results(comparison), *_performance(validation, rehearsal)],
             methods=paragraph,
             references=references(paragraph),
             appendix=_appendix(comparison, sensitivity, checks),
-            command=command or _python_call(model, {"methods": asked, **keywords}),
+            command=command or _python_call(model, {"methods": asked, **keywords}, added),
         )
     )
     with replacing(path, [model.data.path]) as scratch:
