@@ -12,8 +12,6 @@ from scipy import stats
 
 import bayes_logreg as blr
 
-KINDS = ("binary", "multinomial", "groups", "learned scale", "factor, interaction, spline")
-
 
 def with_structure(random, seed):
     """A factor, its interaction with a number, and a spline. Log odds at six rows are ranked."""
@@ -33,11 +31,62 @@ def with_structure(random, seed):
     return (drawn < eta[:6]).mean(axis=0), not estimate.complaints
 
 
+def two_predictors(random, rows):
+    """A number and a 0/1 column; their true slopes; and log odds that are 0 at the means."""
+    frame = pd.DataFrame({"x": random.normal(50, 10, rows), "d": np.arange(rows) % 2})
+    slopes = random.normal(0, [2.5 / (2 * frame.x.std()), 2.5])
+    return frame, slopes, (frame - frame.mean()).to_numpy() @ slopes
+
+
+def ranks(model, truth, seed):
+    estimate = model.fit(seed=seed)._estimate
+    return (estimate.reported < truth).mean(axis=(0, 1)), not estimate.complaints
+
+
+def matched_sets(random, seed):
+    sets, size = int(random.integers(5, 21)), int(random.integers(2, 5))
+    frame, slopes, eta = two_predictors(random, sets * size)
+    appeal = (eta + random.gumbel(size=len(eta))).reshape(sets, size)
+    frame["y"] = (appeal == appeal.max(axis=1, keepdims=True)).ravel()
+    frame["set"] = np.arange(len(eta)) // size
+    return ranks(blr.Model("y ~ x + d + strata(set)", frame), slopes, seed)
+
+
+def ordered_classes(random, seed):
+    frame, slopes, eta = two_predictors(random, int(random.integers(12, 41)))
+    cuts = np.sort(random.normal(0, 2.5, 3))
+    truth = [*cuts + frame.mean() @ slopes, *slopes]
+    frame["y"] = np.searchsorted(cuts, eta + random.logistic(size=len(eta)))
+    if frame.y.nunique() < 4:
+        return None
+    return ranks(blr.Model("y ~ x + d", frame, family="ordinal"), truth, seed)
+
+
+def group_slopes(random, seed):
+    frame, slopes, eta = two_predictors(random, int(random.integers(21, 81)))
+    intercept, sds, r = random.normal(0, 2.5), random.exponential(size=2), 2 * random.beta(2, 2) - 1
+    truth = [intercept - frame.mean() @ slopes, *slopes, *sds, r]
+    frame["g"] = np.arange(len(eta)) % 5
+    own = (sds * random.multivariate_normal([0, 0], [[1, r], [r, 1]], 5))[frame.g]
+    eta += intercept + own[:, 0] + own[:, 1] * (frame.d - frame.d.mean()).to_numpy()
+    frame["y"] = eta + random.logistic(size=len(eta)) > 0
+    return ranks(blr.Model("y ~ x + d + (1 + d | g)", frame), truth, seed)
+
+
+DESIGNS = {
+    "factor, interaction, spline": with_structure,
+    "matched sets": matched_sets,
+    "ordered classes": ordered_classes,
+    "group slopes": group_slopes,
+}
+KINDS = ("binary", "multinomial", "groups", "learned scale", *DESIGNS)
+
+
 def simulate_and_fit(kind, seed):
     """The share of draws below each true value, and whether sampling was sound."""
     random = np.random.default_rng([seed, KINDS.index(kind)])
-    if kind == KINDS[4]:
-        return with_structure(random, seed)
+    if kind in DESIGNS:
+        return DESIGNS[kind](random, seed)
     rows, classes = int(random.integers(7, 41)), 3 if kind == "multinomial" else 2
     X = np.column_stack(
         [random.normal(50, 10, rows), np.arange(rows) < random.integers(2, rows // 2 + 1)]
@@ -64,8 +113,7 @@ def simulate_and_fit(kind, seed):
             return None  # leaving data sets out by their outcomes alone keeps the ranks uniform
         keywords["family"] = "multinomial"
 
-    estimate = blr.Model(formula, frame, **keywords).fit(seed=seed)._estimate
-    return (estimate.reported < truth).mean(axis=(0, 1)), not estimate.complaints
+    return ranks(blr.Model(formula, frame, **keywords), truth, seed)
 
 
 def calibrate(kind, count):
@@ -74,9 +122,9 @@ def calibrate(kind, count):
     while len(results) < count:
         results += filter(None, [simulate_and_fit(kind, seed)])
         seed += 1
-    ranks, sound = map(np.array, zip(*results, strict=True))
-    coverage = (np.abs(ranks - 0.5) < 0.475).mean(axis=0)
-    return coverage, stats.kstest(ranks, "uniform", axis=0).pvalue, sound.mean()
+    shares, sound = map(np.array, zip(*results, strict=True))
+    coverage = (np.abs(shares - 0.5) < 0.475).mean(axis=0)
+    return coverage, stats.kstest(shares, "uniform", axis=0).pvalue, sound.mean()
 
 
 if __name__ == "__main__":
