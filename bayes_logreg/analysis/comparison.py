@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayes_logreg.analysis import parallel_slopes
 from bayes_logreg.analysis.conflict import conflicts
 from bayes_logreg.analysis.focus import MOST_VARIABLES, Focus
 from bayes_logreg.analysis.paper_table import PaperTable
@@ -197,6 +198,11 @@ class Comparison(Displayable):
     def overdispersed(self) -> bool:
         """Whether grouped counts clearly vary more than binomial ones."""
         return self.overdispersion is not None and self.overdispersion["p_value"] < FALSE_ALARMS
+
+    @cached_property
+    def proportional_odds(self) -> pd.Series | None:
+        """For ordered classes: each variable's p for one slope at every cut, adjusted."""
+        return parallel_slopes.p_values(self.data)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

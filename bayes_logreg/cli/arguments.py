@@ -97,7 +97,7 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     add("--steadiness", action="store_true", help="widen the prior, drop a row, flip an outcome")
     add("--sensitivity", action="store_true", help="does the prior decide each conclusion?")
     add("--checks", action="store_true", help="leave-one-out checks of the last method listed")
-    add("--groups", action="store_true", help="list each group by name, with its intercept")
+    add("--groups", action="store_true", help="list each group by name, with its own effects")
 
     add = parser.add_argument_group("how well it does").add_argument
     add(

@@ -23,6 +23,7 @@ from bayes_logreg.formula.expressions import Evaluator, Expression
 from bayes_logreg.formula.parsing import parse_expression
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.scaling import Scaling
+from bayes_logreg.priors.correlations import Correlations
 from bayes_logreg.priors.joint import Priors
 from bayes_logreg.priors.prior import Distribution
 from bayes_logreg.reading.columns import Column, Labels, level_key
@@ -34,7 +35,7 @@ class PriorUsed(NamedTuple):
     """What the joint prior says of one term, in the user's units."""
 
     term: str
-    prior: Distribution
+    prior: Distribution | Correlations
     location: float | None = None
     scale: float | None = None
 

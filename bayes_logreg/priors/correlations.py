@@ -23,6 +23,9 @@ CONCENTRATION = 2
 class Correlations:
     linked: tuple[bool, ...] = ()  # for each effect: whether it is correlated with the one before
 
+    def __str__(self) -> str:
+        return f"LKJ({CONCENTRATION})"
+
     @cached_property
     def _first(self) -> list[int]:
         """For each effect, the first that it is correlated with."""

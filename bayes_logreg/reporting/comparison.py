@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.analysis.comparison import FALSE_ALARMS, Comparison
 from bayes_logreg.analysis.focus import MOST_LEVELS, MOST_VARIABLES, curve_terms, term_variables
 from bayes_logreg.display import Block, Grid, Heading, number, percent, span
 from bayes_logreg.errors import listing, option
 from bayes_logreg.estimators.methods import TITLES
-from bayes_logreg.reporting import paper_table, priors, variables, wording
+from bayes_logreg.reporting import groups, paper_table, priors, variables, wording
 from bayes_logreg.reporting.export import json_ready
 from bayes_logreg.reporting.findings import findings
 from bayes_logreg.results.fit import Fit
@@ -30,6 +30,24 @@ def overdispersion_sentences(comparison: Comparison) -> list[str]:
     ]
 
 
+def proportional_odds_sentences(comparison: Comparison) -> list[str]:
+    """Whether one odds ratio serves for every cut between ordered classes."""
+    if (tests := comparison.proportional_odds) is None:
+        return []
+    if tests.empty:
+        return ["Proportional odds are assumed, and could not be checked on these data."]
+    if len(failed := tests[tests < FALSE_ALARMS]):
+        names = listing(f"{name} ({variables.p_clause(p)})" for name, p in failed.items())
+        return [
+            f"The odds are not proportional for {names}: one odds ratio hides different ones at "
+            f"different cuts. Try {option('family', 'multinomial')}, or fit each cut alone."
+        ]
+    return [
+        f"No clear departure from proportional odds for {listing(tests.index)} "
+        f"(smallest {variables.p_clause(tests.min())}). Small data can hide one."
+    ]
+
+
 def caveats(comparison: Comparison) -> list[str]:
     """Methods that could not run, and anything unusual about those that did."""
     by_reason: dict[str, list[str]] = {}
@@ -39,7 +57,7 @@ def caveats(comparison: Comparison) -> list[str]:
     said += [note for fit in comparison.fits.values() for note in fit.notes]
     if comparison.table[["lower", "upper"]].isna().any(axis=None):
         said.append("A limit shown as 'not found' is one whose search did not converge.")
-    return [*said, *overdispersion_sentences(comparison)]
+    return [*said, *overdispersion_sentences(comparison), *proportional_odds_sentences(comparison)]
 
 
 def test_blocks(comparison: Comparison) -> list[Block]:
@@ -120,22 +138,6 @@ def posterior_blocks(comparison: Comparison) -> list[Block]:
     return [Heading("ArviZ summary of the posterior"), grid, fit.verdict]
 
 
-def group_blocks(comparison: Comparison) -> list[Block]:
-    """Each group's name and intercept, but only on request."""
-    if not comparison.data.schema.groups:
-        return []
-    if not comparison.lists_groups:
-        return [f"To list each group by name with its intercept, add {option('groups', True)}."]
-    rows = [
-        [*key, number(row.estimate, 3), span(row.lower, row.upper)]
-        for key, row in comparison["posterior"].group_effects(comparison.level).iterrows()
-    ]
-    return [
-        Heading("Group intercepts (log odds, relative to the overall intercept)"),
-        Grid(["grouping", "group", "mean", f"{percent(comparison.level)} interval"], rows, 2),
-    ]
-
-
 def prior_blocks(comparison: Comparison) -> list[Block]:
     """The priors, if any method used them."""
     if not comparison.uses_priors:
@@ -165,7 +167,7 @@ def blocks(comparison: Comparison) -> list[Block]:
         *prior_blocks(comparison),
         *estimate_blocks(comparison),
         *posterior_blocks(comparison),
-        *group_blocks(comparison),
+        *groups.blocks(comparison),
     ]
 
 
@@ -227,6 +229,6 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
             "verdict": fit.verdict,
             "set_aside": draws.attempts,
         }
-        if schema.groups and comparison.lists_groups:
-            result["groups"] = fit.group_effects(comparison.level).reset_index()
-    return json_ready(result)
+    if (tests := comparison.proportional_odds) is not None:
+        result["proportional_odds"] = tests.to_dict()
+    return json_ready(result | groups.to_dict(comparison))

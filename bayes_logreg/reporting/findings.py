@@ -8,10 +8,10 @@ import numpy as np
 
 from bayes_logreg.analysis.comparison import Comparison
 from bayes_logreg.analysis.paper_table import Entry, Ratio
-from bayes_logreg.display import number, percent
+from bayes_logreg.display import percent
 from bayes_logreg.errors import listing
 from bayes_logreg.estimators.methods import METHODS
-from bayes_logreg.reporting import methods
+from bayes_logreg.reporting import groups, methods
 from bayes_logreg.reporting import variables as words
 from bayes_logreg.results.contrasts import partners, value_text
 
@@ -111,19 +111,6 @@ def test_sentences(comparison: Comparison) -> list[str]:
     return [f"Tests by {method} find {'; they find '.join(found)}.{caution}"] * bool(found)
 
 
-def _spread_sentences(comparison: Comparison) -> list[str]:
-    fit, level = comparison.leading, comparison.level
-    if not fit._estimate.draws:
-        return []
-    spreads = fit.summary(level).loc[fit.schema.spreads]
-    return [
-        f"{'Intercepts' if each.effect.column is None else f'Slopes of {each.term}'} vary over "
-        f"{each.grouping} with an SD of {number(row.estimate, 2)} in log odds "
-        f"({percent(level)} interval {number(row.lower, 2)} to {number(row.upper, 2)})."
-        for each, (_, row) in zip(fit.schema.effects, spreads.iterrows(), strict=False)
-    ]
-
-
 def findings(comparison: Comparison, each_variable: bool = True) -> list[str]:
     """The answer first, then what it rests on. `each_variable` repeats the table in words."""
     fit, focus, schema = comparison.leading, comparison.focus, comparison.data.schema
@@ -147,7 +134,7 @@ def findings(comparison: Comparison, each_variable: bool = True) -> list[str]:
         if each_variable and any(len(term) > 1 for term in schema.encoder.formula.terms):
             said.append("With an interaction, an overall odds ratio is an average over the rows.")
         said += methods.subject_specific(schema)
-    said += _spread_sentences(comparison)
+    said += groups.spread_sentences(fit, comparison.level)
     if schema.rows.dropped or schema.rows.imputations:
         lost = bool(schema.rows.missing) and not schema.rows.imputations
         caution = " If rows with gaps differ from the others, the results may be biased."

@@ -4,6 +4,7 @@ from textwrap import wrap
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import ticker
 
 from bayes_logreg.analysis.comparison import Comparison
@@ -12,7 +13,8 @@ from bayes_logreg.analysis.paper_table import PaperTable
 from bayes_logreg.display import percent
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.reporting import variables
-from bayes_logreg.reporting.style import COLOURS, MARKERS, PRIOR, short
+from bayes_logreg.reporting.style import COLOURS, INK, MARKERS, PRIOR, short
+from bayes_logreg.results.groups import NEW_GROUP
 
 MOST_ROWS = 40
 
@@ -107,3 +109,18 @@ def draw_forest(axes: Any, rows: ForestRows, comparison: Comparison) -> None:
     what = "odds ratio" if comparison.data.schema.predictors else "odds"
     cut = f"; first {MOST_ROWS}" if len(rows) > MOST_ROWS else ""
     axes.set_xlabel(f"{what}, {percent(comparison.level)} interval (log scale{cut})")
+
+
+def draw_groups(axes: Any, table: pd.DataFrame) -> None:
+    """Groups in order of their estimates, with a new group last. Many are left unnamed."""
+    new = table.index == NEW_GROUP
+    table = pd.concat([table[~new].sort_values("estimate"), table[new]])
+    rows, colours = range(len(table)), np.where(new, INK, COLOURS["posterior"])
+    axes.hlines(rows, table.lower, table.upper, colours, linewidth=min(1.5, 150 / len(table)))
+    axes.scatter(table.estimate, rows, min(20, 1000 / len(table)), colours)
+    axes.axvline(0, color=PRIOR, linewidth=1, zorder=0)
+    named = [k for k in rows if new[k] or len(table) <= MOST_ROWS]
+    axes.set_yticks(named, [short(table.index[k]) for k in named], fontsize=9)
+    low, high = axes.get_xlim()
+    label_as_ratios(axes.xaxis, low, high)
+    axes.set(xlim=(low, high), ylim=(len(table), -1))

@@ -9,9 +9,10 @@ from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import percent
 from bayes_logreg.errors import listing, plural
 from bayes_logreg.estimators.methods import METHODS, TITLES
+from bayes_logreg.families import find_family
 from bayes_logreg.priors.normal import DEFAULT
 from bayes_logreg.reporting import wording
-from bayes_logreg.reporting.priors import prior_sentence
+from bayes_logreg.reporting.priors import prior_sentence, spread_priors
 from bayes_logreg.results.fit import Fit
 
 REFERENCES = {  # by the citation in the text
@@ -75,14 +76,15 @@ def prior_summary(schema: Schema) -> str:
     joint = schema.joint_prior
     if any(statement.prior != DEFAULT for statement in joint.statements):
         return prior_sentence(schema)
+    baseline = "each cut" if find_family(schema.outcome.family).ordered else "the mean log odds"
+    baseline = "" if schema.encoder.formula.strata else f"{baseline}, and for "
     shaped = any(each.crossed or each.meaning == "bends" for each in joint.statements)
-    spreads = zip(schema.spreads, joint.spreads, strict=False)
     return (
         "The priors were weakly informative, scaled as in Gelman et al., 2008: Normal(0, 2.5) for "
-        "the mean log odds, and for the log odds ratio between two levels or over two standard "
-        "deviations of a number"
+        f"{baseline}the log odds ratio between two levels or over two standard deviations of a "
+        "number"
         + ", with curves and interactions scaled to match" * shaped
-        + "".join(f"; {prior} for {name}" for name, prior in spreads)
+        + "".join(f"; {used.prior} for {used.term}" for used in spread_priors(schema))
         + "."
     )
 

@@ -20,6 +20,7 @@ from bayes_logreg.analysis.influence import fan
 from bayes_logreg.analysis.refits import WIDTH_LABELS
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.analysis.steadiness import Steadiness
+from bayes_logreg.display import percent
 from bayes_logreg.errors import InputError, Unavailable, check_probability, option
 from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.model import Model
@@ -31,7 +32,14 @@ from bayes_logreg.reporting.curves import (
     label_risks,
     shown_classes,
 )
-from bayes_logreg.reporting.forest import draw_forest, forest_height, forest_rows
+from bayes_logreg.reporting.forest import (
+    MOST_ROWS,
+    draw_forest,
+    draw_groups,
+    forest_height,
+    forest_rows,
+)
+from bayes_logreg.reporting.groups import log_odds_ratios
 from bayes_logreg.reporting.performance_plots import rehearsal, validation
 from bayes_logreg.reporting.style import (
     COLOURS,
@@ -55,6 +63,7 @@ __all__ = [
     "contours",
     "curves",
     "forest",
+    "groups",
     "odds_ratio",
     "overview",
     "prior_posterior",
@@ -125,6 +134,17 @@ def forest(comparison: Comparison | Fit, *, per: Per = None, ax: Axes | None = N
     return finish(figure, ax)
 
 
+def groups(fit: Comparison | Fit, *, level: float = 0.95, ax: Axes | None = None) -> Figure:
+    """Each group's shrunken odds ratio, and a new group's. With no slopes, its intercept."""
+    tables = log_odds_ratios(fit.leading if isinstance(fit, Comparison) else fit, level)
+    height = 1.5 + 0.22 * min(max(map(len, tables.values())), MOST_ROWS)
+    figure, all_axes = _canvas(ax, len(tables), 6.5, height)
+    for axes, (name, table) in zip(all_axes, tables.items(), strict=True):
+        draw_groups(axes, table)
+        axes.set_xlabel(f"{short(name, 60)}\n{percent(level)} interval (log scale)")
+    return finish(figure, ax)
+
+
 def odds_ratio(
     fit: Comparison | Fit,
     variable: str,
@@ -187,10 +207,7 @@ def prior_posterior(fit: Fit) -> Figure:
     """Each slope's prior against its posterior."""
     estimate, problem = fit.require_posterior("This plot"), fit.require_data("This plot").problem
     slopes = np.flatnonzero(fit.schema.slopes if fit.schema.slopes.any() else ~fit.schema.slopes)
-    flat = np.tile(
-        [not each.scale for each in fit.schema.priors[: problem.shape.terms]],
-        problem.shape.equations,
-    )
+    flat = [not fit.schema.priors[column].scale for column in fit.schema.term_columns]
     prior = problem.priors.draw(20_000, np.random.default_rng(0))
     prior = prior[:, : len(flat)] @ problem.to_user[slopes[:MOST_PANELS]].T
     figure, all_axes = panels(prior.shape[1])

@@ -7,6 +7,7 @@ import numpy as np
 from bayes_logreg.design.schema import PriorUsed, Schema
 from bayes_logreg.display import Block, Grid, Heading, percent
 from bayes_logreg.errors import listing
+from bayes_logreg.families import find_family
 from bayes_logreg.priors.joint import Statement
 from bayes_logreg.priors.prior import Prior
 from bayes_logreg.reporting.wording import ratio_span
@@ -40,21 +41,39 @@ def statement_name(statement: Statement, schema: Schema) -> str:
     return term + ", trend" * (curved and meaning == "line") + ", on average" * crossed
 
 
+def _statements(schema: Schema) -> tuple[Statement, ...]:
+    """As they are shown: the cuts of ordered classes share one."""
+    statements, family = schema.joint_prior.statements, find_family(schema.outcome.family)
+    if not family.ordered:
+        return statements
+    cuts = len(schema.outcome.classes) - 1
+    return (statements[0]._replace(term="each cut"), *statements[1 : len(statements) - cuts + 1])
+
+
+def spread_priors(schema: Schema) -> list[PriorUsed]:
+    """Of each unknown SD, then each correlation."""
+    lkj = [PriorUsed(name, schema.joint_prior.correlations) for name in schema.correlations]
+    return [*map(PriorUsed, schema.spreads, schema.joint_prior.spreads), *lkj]
+
+
 def _stated(schema: Schema) -> list[PriorUsed]:
     """Each prior as it was stated, per unit of its own variables."""
     joint, used = schema.joint_prior, []
-    for statement in joint.statements[:MOST_LISTED]:
+    for statement in _statements(schema)[:MOST_LISTED]:
         if statement.meaning != "aliased":
             centre = 0 if statement.meaning == "bends" else statement.prior.mu
             numbers = np.array([centre, joint.scale[statement.rows[0]]]) / statement.unit
             used.append(PriorUsed(statement_name(statement, schema), statement.prior, *numbers))
-    return used + list(map(PriorUsed, schema.spreads, joint.spreads))
+    return used + spread_priors(schema)
 
 
 def _explanations(schema: Schema) -> list[str]:
-    statements = schema.joint_prior.statements
-    meanings = {statement.meaning for statement in statements}
+    statements, ordered = _statements(schema), find_family(schema.outcome.family).ordered
+    meanings = {statement.meaning for statement in statements[int(ordered) :]}
     said = {
+        "The cuts' priors are at the columns' means, and the cuts are held in order.": ordered,
+        "A slope's SD has its prior over its column's range if that has two values, else over "
+        "two standard deviations.": any(each.effect.unit != 1 for each in schema.effects),
         "The intercept's prior is on the rows' mean log odds"
         f"{', offset included' * bool(schema.offset)}, so its range is of odds.": "mean"
         in meanings,

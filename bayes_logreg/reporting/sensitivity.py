@@ -119,9 +119,10 @@ def poor_refits(fits: dict[float, Fit]) -> list[str]:
 
 def _prior_predictive_sentences(result: Sensitivity) -> list[str]:
     if result.prior_predictive is None:
-        return [
-            "There is no prior predictive check, because a flat prior cannot be simulated from."
-        ]
+        reason = "a flat prior cannot be simulated from"
+        if result.widened[1].schema.encoder.formula.strata:
+            reason = "the design fixed how many cases each set has"
+        return [f"There is no prior predictive check, because {reason}."]
     binary = result.widened[1].schema.outcome.event is not None
     return [
         f"Before seeing the outcomes, the priors put the rate of {'the event' if binary else label}"

@@ -1,5 +1,7 @@
 """Sentences and tables that several results share."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from bayes_logreg.core.separation import Separation
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import Block, Grid, number, span
 from bayes_logreg.errors import listing, plural
+from bayes_logreg.families import find_family
 
 SAMPLER_NAMES = {"nuts": "NUTS", "independence": "independence Metropolis"}
 
@@ -25,7 +28,8 @@ def data_sentences(schema: Schema) -> list[Block]:
         used += f"; {sum(rows.dropped.values()):,} dropped ({reasons})"
     if outcome.event is None:
         sizes = (f"{c} ({n:,.0f})" for c, n in zip(outcome.classes, rows.class_totals, strict=True))
-        event = f"Classes of {outcome.name}: {listing(sizes)}; the baseline is {outcome.classes[0]}"
+        first = "lowest" if find_family(outcome.family).ordered else "baseline"
+        event = f"Classes of {outcome.name}: {listing(sizes)}; the {first} is {outcome.classes[0]}"
     else:
         what = (
             f"counted in {outcome.name}" if rows.binomials else f"{outcome.name} = {outcome.event}"
@@ -37,9 +41,8 @@ def data_sentences(schema: Schema) -> list[Block]:
         f"{encoder.references[label]} for {label}"
         for label in dict.fromkeys(
             label
-            for c, slope in zip(encoder.columns, schema.slopes, strict=False)
-            if slope
-            for label, _ in c.parts
+            for column in compress(schema.term_columns, schema.slopes)
+            for label, _ in encoder.columns[column].parts
         )
         if label in encoder.references
     ]:
