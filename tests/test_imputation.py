@@ -62,6 +62,20 @@ def test_interactions_and_curves_survive(formula, term, log_odds):
     assert abs(fit.complete_cases().coef["z"] - 0.5) > 4 * fit.se["z"]
 
 
+def test_intervals_cover_an_interaction():
+    """A short run; benchmarks/imputation.py has the long one."""
+    random, errors = np.random.default_rng(4), []
+    for seed in range(40):
+        x, z = random.normal(size=(2, 400))
+        y = random.random(400) < expit(0.5 * x + 0.5 * z + 0.7 * x * z - 0.5)
+        gap = random.random(400) < expit(-1.27 + 0.6 * y + y * z)
+        frame = pd.DataFrame({"x": np.where(gap, np.nan, x), "z": z, "y": y})
+        fit = blr.Model("y ~ x * z", frame, impute=5, impute_seed=seed).fit("mle")
+        errors.append((fit.coef - [-0.5, 0.5, 0.5, 0.7]) / fit.se)
+    assert (np.abs(np.mean(errors, axis=0)) < 3 / 40**0.5).all()
+    assert np.std(errors) == pytest.approx(1, abs=3 / 320**0.5)
+
+
 def test_a_factor_is_imputed_from_the_outcome_and_the_other_predictors():
     random = np.random.default_rng(2)
     g = random.integers(3, size=3000)
@@ -284,6 +298,8 @@ GAPPY = with_gaps(simulated(), {"x": 0.2}).assign(xz=lambda f: f.x * f.z, n=2, n
     ("formula", "data", "keywords", "message"),
     [
         ("y ~ x + (1 | g)", GAPPY, {"impute": True}, "groups, here g"),
+        ("y ~ x + strata(g)", GAPPY, {"impute": True}, "matched sets"),
+        ("I(z // 3) ~ x", GAPPY, {"impute": True, "family": "ordinal"}, "the ordinal family"),
         ("y ~ x", GAPPY, {"impute": True, "weights": "n"}, "trials or weights"),
         ("y ~ x", GAPPY, {"impute": True, "trials": "n"}, "trials or weights"),
         ("y ~ x + z + xz", GAPPY, {"impute": True}, "write x:z in the formula"),
@@ -306,3 +322,50 @@ def test_nothing_to_impute():
     model = blr.Model(FORMULA, simulated(), impute=True)
     assert "nothing was imputed" in str(model)
     assert model.fit("map").coef.equals(blr.Model(FORMULA, simulated()).fit("map").coef)
+
+
+def test_the_command(command, csv, tmp_path):
+    path, report = csv(with_gaps(simulated(120), {"x": 0.25})), tmp_path / "report.html"
+    asked = ["compare", path, "y ~ x + g", "--methods", "mle,map"]
+    assert "add --impute" in " ".join(command(*asked)[1].split())
+    status, text, _ = command(*asked, "--impute", 3, "--report", report)
+    assert status == 0
+    text, page = " ".join(text.split()), report.read_text(encoding="utf-8")
+    for words in ("over 3 imputations", "missing at random", "FMI", "use --impute 50"):
+        assert words in text
+        assert words in page
+    assert "Bartlett JW" in page
+    assert "knowing each row" in page
+
+    plain, pooled, other = (
+        command(*asked, *more, "--json")[1]
+        for more in ([], ["--impute"], ["--impute", "--seed", 1])
+    )
+    assert (plain["imputation"], pooled["imputation"]["imputations"]) == (None, 20)
+    assert pooled["imputation"]["complete_rows"] == plain["data"]["rows_used"]
+    complete = pooled["imputation"]["complete_cases"]["mle"]["x"]
+    assert complete["upper"] == pytest.approx(plain["methods"]["mle"]["x"]["upper"], rel=1e-4)
+    row = pooled["methods"]["mle"]["x"]
+    assert 0.1 < row["fmi"] < 0.5
+    assert 0 < abs(row["estimate"] - other["methods"]["mle"]["x"]["estimate"]) < row["se"] / 2
+
+
+@pytest.mark.parametrize(
+    ("formula", "shares", "advised"),
+    [
+        ("y ~ x", {"x": 0.2}, True),
+        ("y ~ x", {"x": 0.02}, False),
+        ("y ~ x", {"y": 0.2, "x": 0.02}, False),
+        ("y ~ x + (1 | g)", {"x": 0.2}, False),
+    ],
+)
+def test_imputing_is_advised_where_it_would_help(formula, shares, advised):
+    assert ("impute=True" in str(blr.Model(formula, with_gaps(simulated(200), shares)))) == advised
+
+
+def test_no_complete_row():
+    frame = simulated(60)
+    frame.loc[::2, "x"] = frame.loc[1::2, "z"] = np.nan
+    comparison = blr.Model("y ~ x + z", frame, impute=2).compare("map")
+    assert "No row is complete" in " ".join(str(comparison).split())
+    assert comparison.to_dict()["imputation"]["complete_cases"] == {}

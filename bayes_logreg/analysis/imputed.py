@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,9 @@ from scipy import special
 
 from bayes_logreg.analysis import influence
 from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.analysis.focus import odds_ratios_of
 from bayes_logreg.analysis.influence import Change, Moved
+from bayes_logreg.analysis.paper_table import Ratio, ratios
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.analysis.steadiness import Steadiness
 from bayes_logreg.core.observations import Observations
@@ -31,6 +35,30 @@ def separation(problem: Problem) -> Separation:
     return verdicts[0] if len(verdicts) == 1 else merged(verdicts)
 
 
+class Beside(NamedTuple):
+    """One odds ratio with and without the incomplete rows."""
+
+    pooled: Ratio
+    complete: Ratio | None
+    fmi: float
+
+
+def beside_complete_cases(comparison: Comparison) -> tuple[list[Beside], str]:
+    """The leading fit's odds ratios, and why the complete cases have none if they do not."""
+    fit, found = comparison.leading, list[Beside]()
+    assert isinstance(fit._estimate, Pooled | PooledDraws)
+    try:
+        complete, failure = fit.complete_cases(), ""
+    except Unavailable as reason:
+        complete, failure = None, str(reason)
+    for entry in comparison.paper_table.entries:
+        if entry.adjusted:  # both fits have one coding, and so the same contrasts
+            asked = odds_ratios_of(comparison.data, comparison.focus, entry.variable, entry.by)
+            alone = ratios(complete, asked, comparison.level) if complete else repeat(None)
+            found += map(Beside, entry.adjusted, alone, fit._estimate.fmi(asked.functionals))
+    return found, failure
+
+
 @dataclass(frozen=True, repr=False)
 class PooledSensitivity(Sensitivity):
     """The refits are pooled over the same imputations."""
@@ -39,6 +67,12 @@ class PooledSensitivity(Sensitivity):
     def power_scaling(self) -> pd.DataFrame:
         """The likelihood's column is NaN: each imputation has a likelihood of its own."""
         return super().power_scaling.assign(likelihood=np.nan)
+
+
+class PooledSteadiness(Steadiness):
+    """Steadiness to changes in the complete rows."""
+
+    worded_by = "pooled_steadiness"
 
 
 def _imputations_following(
@@ -88,4 +122,4 @@ def steadiness(comparison: Comparison, widened: dict[float, Fit], sampling: Samp
             moved and _imputations_following(problem, fit._estimate, change, moved, watched)
             for change, moved in zip(changes, refits, strict=True)
         ]
-    return Steadiness(comparison, widened, changes, before, after)
+    return PooledSteadiness(comparison, widened, changes, before, after)

@@ -21,7 +21,6 @@ from bayes_logreg.numerics.blocks import Array, slices
 from bayes_logreg.reading.columns import Labels
 
 FEW_VALUES = 5  # a numeric column with no more than these keeps to them
-WIDER = 2  # than the default prior, so that the imputations are hardly shrunk
 USUAL_SPREAD = 10  # the most that two SDs are taken to be, in median deviations
 MEMORY = 0.05  # the most that one imputation may be correlated with the next
 FEWEST_SWEEPS, MOST_SWEEPS = 3, 25  # between imputations
@@ -51,7 +50,7 @@ class Chain:
         }
         self._features = {n: r.features(self._values[n]) for n, r in self._regressions.items()}
         self._problem = replace(draft.problem, design=draft.problem.design.copy(order="F"))
-        priors = draft.problem.priors.widened(WIDER)
+        priors = draft.problem.priors
         # An outlier inflates its column's SD, and so would pin the coefficient at zero.
         inflation = np.linalg.norm(priors.matrix, axis=1) / USUAL_SPREAD
         priors = replace(priors, scale=priors.scale * np.maximum(inflation, 1))

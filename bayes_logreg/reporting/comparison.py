@@ -9,7 +9,7 @@ from bayes_logreg.analysis.focus import MOST_LEVELS, MOST_VARIABLES, curve_terms
 from bayes_logreg.display import Block, Grid, Heading, number, percent, span
 from bayes_logreg.errors import listing, option
 from bayes_logreg.estimators.methods import TITLES
-from bayes_logreg.reporting import groups, paper_table, priors, variables, wording
+from bayes_logreg.reporting import complete_cases, groups, paper_table, priors, variables, wording
 from bayes_logreg.reporting.export import json_ready
 from bayes_logreg.reporting.findings import findings
 from bayes_logreg.results.fit import Fit
@@ -54,7 +54,7 @@ def caveats(comparison: Comparison) -> list[str]:
     for method, reason in comparison.unavailable.items():
         by_reason.setdefault(reason, []).append(TITLES[method])
     said = [f"{listing(names)} unavailable: {reason}" for reason, names in by_reason.items()]
-    said += [note for fit in comparison.fits.values() for note in fit.notes]
+    said += dict.fromkeys(note for fit in comparison.fits.values() for note in fit.notes)
     if comparison.table[["lower", "upper"]].isna().any(axis=None):
         said.append("A limit shown as 'not found' is one whose search did not converge.")
     return [*said, *overdispersion_sentences(comparison), *proportional_odds_sentences(comparison)]
@@ -161,6 +161,7 @@ def blocks(comparison: Comparison) -> list[Block]:
         *caveats(comparison),
         *wording.data_sentences(schema),
         *(paper_table.blocks(comparison.paper_table, in_full=False) if schema.predictors else []),
+        *complete_cases.blocks(comparison),
         *test_blocks(comparison),
         Heading("Appendix"),
         *([comparison.separation.sentence] if comparison.separation.kind == "none" else []),
@@ -203,6 +204,7 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
             method: _method_json(fit, comparison.level) for method, fit in comparison.fits.items()
         },
         "tests": {m: fit._tests for m, fit in comparison.fits.items() if fit._tests},
+        "imputation": complete_cases.to_dict(comparison),
         "unavailable": comparison.unavailable,
         "overdispersion": comparison.overdispersion,
         "notes": [*conflict_sentences(comparison), *caveats(comparison)],

@@ -7,7 +7,7 @@ from bayes_logreg.display import Block, Grid, Heading, number, percent, span
 from bayes_logreg.errors import listing, plural
 from bayes_logreg.estimators.draws import Draws
 from bayes_logreg.estimators.methods import TITLES
-from bayes_logreg.reporting import wording
+from bayes_logreg.reporting import imputation, wording
 from bayes_logreg.results.fit import Fit
 
 
@@ -64,7 +64,7 @@ def notes(fit: Fit) -> tuple[str, ...]:
         said.append(f"MAP holds the learned scale at its most probable value, {scale:.3g}.")
     if loose := list(compress(fit.schema.terms, fit._from_prior & fit.schema.slopes)):
         said.append(f"The rows cannot determine {listing(loose)}; the prior does.")
-    return tuple(said)
+    return (*said, *imputation.notes(fit))
 
 
 def blocks(fit: Fit) -> list[Block]:
@@ -86,4 +86,5 @@ def blocks(fit: Fit) -> list[Block]:
         *([sampling_verdict(draws)] if draws else []),
         *([wording.separation_sentence(separation, fit.schema)] if separation else []),
         *fit.notes,
+        *imputation.fit_sentences(fit),
     ]

@@ -21,7 +21,7 @@ from bayes_logreg.estimators.methods import ALL, TITLES
 from bayes_logreg.estimators.posterior import SamplingOptions
 from bayes_logreg.files import PathLike, check_destination, replacing
 from bayes_logreg.model import Model
-from bayes_logreg.reporting import paper_table, plots, wording
+from bayes_logreg.reporting import complete_cases, imputation, paper_table, plots, wording
 from bayes_logreg.reporting.comparison import (
     caveats,
     conflict_sentences,
@@ -74,7 +74,11 @@ def _results(comparison: Comparison) -> list[Section]:
         by = focus.by if (name, focus.by) in focus.subgroups(comparison.data.schema) else None
         figure = plots.odds_ratio(comparison, name, by=by)
         pictures.append(_image(f"The odds ratio along {name}", figure))
-    blocks = [*_untitled(paper_table.blocks(table)), *test_blocks(comparison)]
+    blocks = [
+        *_untitled(paper_table.blocks(table)),
+        *complete_cases.blocks(comparison),
+        *test_blocks(comparison),
+    ]
     return [Section(paper_table.title(table), blocks, pictures)]
 
 
@@ -162,6 +166,9 @@ def write_report(
     summary += [validation.conclusion] if validation else []
     added = ["validation"] * bool(validation) + ["rehearsal"] * bool(rehearsal)
     paragraph, asked = methods_paragraph(comparison), [*comparison.fits, *comparison.unavailable]
+    paragraph = " ".join(
+        [paragraph, *imputation.methods_sentences(model.data.schema, comparison.fits)]
+    )
     page = (
         templates()
         .get_template("report.html")
@@ -170,7 +177,7 @@ def write_report(
             findings=summary,
             results=[*_results(comparison), *_performance(validation, rehearsal)],
             methods=paragraph,
-            references=references(paragraph),
+            references=sorted([*references(paragraph), *imputation.references(paragraph)]),
             appendix=_appendix(comparison, sensitivity, checks),
             command=command or _python_call(model, {"methods": asked, **keywords}, added),
         )

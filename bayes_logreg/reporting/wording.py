@@ -10,6 +10,7 @@ from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import Block, Grid, number, span
 from bayes_logreg.errors import listing, plural
 from bayes_logreg.families import find_family
+from bayes_logreg.reporting import imputation
 
 SAMPLER_NAMES = {"nuts": "NUTS", "independence": "independence Metropolis"}
 
@@ -47,7 +48,9 @@ def data_sentences(schema: Schema) -> list[Block]:
         if label in encoder.references
     ]:
         groups.append(f"Reference level{'s' * (len(compared) > 1)}: {listing(compared, 20)}.")
-    return [" ".join([f"{used}. {event}.", *groups, *rows.notes])]
+    return [
+        " ".join([f"{used}. {event}.", *groups, *rows.notes, *imputation.data_sentences(schema)])
+    ]
 
 
 def separation_sentence(separation: Separation, schema: Schema) -> str:
