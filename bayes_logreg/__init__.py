@@ -30,7 +30,8 @@ _HOMES = {
     "analysis.paper_table": "PaperTable",
     "errors": "InputError Unavailable",
     "families.odds": "logit sigmoid",
-    "model": "Model compare_formulas",
+    "model": "Model",
+    "ranking": "compare_formulas",
     "priors": "Exponential Flat HalfNormal HalfStudentT LearnedScale Normal StudentT",
     "reading.examples": "study_hours",
     "reporting.export": "write_table",
@@ -50,7 +51,7 @@ if TYPE_CHECKING:
     from bayes_logreg.analysis.steadiness import Steadiness
     from bayes_logreg.errors import InputError, Unavailable
     from bayes_logreg.families.odds import logit, sigmoid
-    from bayes_logreg.model import Model, compare_formulas
+    from bayes_logreg.model import Model
     from bayes_logreg.priors import (
         Exponential,
         Flat,
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
         Normal,
         StudentT,
     )
+    from bayes_logreg.ranking import compare_formulas
     from bayes_logreg.reading.examples import study_hours
     from bayes_logreg.reporting import plots
     from bayes_logreg.reporting.export import write_table

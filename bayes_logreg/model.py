@@ -1,7 +1,6 @@
 """`Model`: a formula, its rows and its priors, and everything that can be asked of them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Unpack
 
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_logreg.analysis import by_set, imputed, steadiness
-from bayes_logreg.analysis.checks import Checks, rank_checks
+from bayes_logreg.analysis.checks import Checks
 from bayes_logreg.analysis.comparison import Comparison, SeparationVerdict
 from bayes_logreg.analysis.focus import Focus, Per
 from bayes_logreg.analysis.leave_one_out import held_out
@@ -23,9 +22,8 @@ from bayes_logreg.core.propriety import require_proper_posterior
 from bayes_logreg.core.separation import Separation
 from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.from_arrays import from_arrays
-from bayes_logreg.design.from_table import in_row_order, open_table
 from bayes_logreg.design.new_rows import read_new_rows
-from bayes_logreg.design.options import ROLES, Options, PerRow, Tokens, read_order, read_tokens
+from bayes_logreg.design.options import Options, PerRow, Tokens, read_order, read_tokens
 from bayes_logreg.design.stated_priors import PriorSpec
 from bayes_logreg.display import Displayable
 from bayes_logreg.errors import InputError, Unavailable, check_probability
@@ -341,42 +339,3 @@ class Model(Displayable):
         require_one_table(self.data, "A PyMC model")
         require_proper_posterior(self.data.problem)
         return build_model(self.data.problem, self.data.schema, extra)
-
-
-def compare_formulas(
-    formulas: Sequence[str],
-    data: Any,
-    *,
-    method: MethodName = "posterior",
-    seed: int = 0,
-    **keywords: Any,
-) -> pd.DataFrame:
-    """Rank formulas by leave-one-out prediction, on the rows that all of them can use.
-
-    `elpd_diff` is each one's shortfall from the best, and `diff_se` its standard error. Other
-    keywords go to `Model`.
-    """
-    if isinstance(formulas, str) or len(set(formulas)) < 2:
-        raise InputError("Give a list of two or more different formulas to compare.")
-    reading: dict[str, Any] = {
-        name: keywords.get(name) for name in (*ROLES, "encoding", "sheet", "decimal")
-    }
-    table = open_table(formulas, data, Options(**reading))
-    models = {formula: Model(formula, table, **keywords) for formula in formulas}
-    uses = np.bincount(np.concatenate([np.asarray(m.data.positions) for m in models.values()]))
-    common = np.flatnonzero(uses == len(models))
-    if any(model.data.problem.rows > len(common) for model in models.values()):
-        arrays = {
-            role: in_row_order(keywords[role], table)[common]
-            for role in ROLES
-            if np.ndim(keywords.get(role, ""))
-        }
-        lines = None if table.lines is None else table.lines[common]
-        table = replace(table, frame=table.frame.iloc[common], lines=lines)
-        models = {formula: Model(formula, table, **{**keywords, **arrays}) for formula in formulas}
-    first, *others = (model.data.problem.counts for model in models.values())
-    if not all(np.array_equal(first, counts) for counts in others):
-        raise InputError("Formulas can be compared only if they have the same outcome.")
-    return rank_checks(
-        {formula: model.check(method, seed=seed) for formula, model in models.items()}
-    )

@@ -31,6 +31,7 @@ LAYERS = [
     "storage",
     "analysis",
     "model",
+    "ranking",
     "reporting",
     "sklearn",
     "cli",
