@@ -14,7 +14,7 @@ from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.errors import InputError
 from bayes_logreg.estimators.estimate import Estimate
 from bayes_logreg.estimators.methods import MethodName, Sampling, estimate
-from bayes_logreg.estimators.posterior import DRAWS, _plainly_mixed
+from bayes_logreg.estimators.posterior import DRAWS, plainly_mixed
 from bayes_logreg.numerics.blocks import single_threaded_blas
 from bayes_logreg.results.fit import Fit
 
@@ -61,7 +61,7 @@ def sampling_of(fit: Fit) -> Sampling:
 
 def is_sound(found: Estimate) -> bool:
     """Full diagnostics cost more than a small refit, so they are made only if in doubt."""
-    return bool(found.draws and _plainly_mixed(found.draws)) or not found.complaints
+    return bool(found.draws and plainly_mixed(found.draws)) or not found.complaints
 
 
 def quick_refit(problem: Problem, method: MethodName, sampling: Sampling) -> Estimate:

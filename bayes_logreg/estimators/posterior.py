@@ -123,7 +123,7 @@ def _runs(problem: Problem, whitening: Whitening, sampling: Sampling) -> Iterato
             )
 
 
-def _plainly_mixed(estimate: Draws) -> bool:
+def plainly_mixed(estimate: Draws) -> bool:
     """A quick screen for independence draws, whose full diagnostics cost more than they did."""
     run = estimate.chains
     if run.sampler != "independence" or run.complaints or run.pareto_k > 0.5:
@@ -144,7 +144,7 @@ def fit(problem: Problem, sampling: Sampling) -> Draws:
     attempts: list[str] = []
     for run in _runs(problem, whitening, sampling):
         estimate = Draws(Basis.of(problem), run, int(sampling.seed), heavy_tailed, tuple(attempts))
-        if _plainly_mixed(estimate) or not estimate.complaints:
+        if plainly_mixed(estimate) or not estimate.complaints:
             break
         attempts.append(f"{run.sampler}: {listing(estimate.complaints)}")
     return estimate
