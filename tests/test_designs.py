@@ -353,3 +353,49 @@ def test_correlations_have_the_lkj_distribution():
     prior = Correlations((False, True, True, True))
     values = prior.values(prior.draw(5000, np.random.default_rng(0)))
     assert stats.kstest((values + 1) / 2, stats.beta(3, 3).cdf, axis=0).pvalue.min() > 0.001
+
+
+def test_leaving_a_set_out_equals_refitting_without_it():
+    data, names = in_sets(60), ["x", "d"]
+    model = blr.Model("y ~ x + d + strata(set)", data)
+    losses = [
+        enumerated(
+            blr.Model("y ~ x + d + strata(set)", data[data.set != k]).fit("mle").coef, rows, names
+        )[0]
+        for k, rows in data.groupby("set")
+        if rows.y.nunique() == 2
+    ]
+    assert model.check("mle").scores.elpd_loo == pytest.approx(-sum(losses), abs=1e-4)
+    steadiness = model.steadiness("mle")
+    assert f"{len(losses)} distinct sets" in steadiness.scope
+    assert steadiness.movement.refits.tolist() == [len(losses)] * 2
+
+
+@pytest.mark.parametrize(
+    ("formula", "data", "keywords"),
+    [
+        ("y ~ x + d + strata(set)", in_sets(), {}),
+        ("grade ~ x + d", graded(), {"family": "ordinal"}),
+    ],
+)
+def test_a_design_can_be_rehearsed_and_reported(formula, data, keywords, tmp_path):
+    model = blr.Model(formula, data, **keywords)
+    rehearsed = model.rehearse("mle", truth={"x": 0.5, "d": 0}, repeats=60).table
+    assert rehearsed.coverage.min() > 0.95 - 3.5 * (0.95 * 0.05 / 60) ** 0.5
+    blr.write_report(model, tmp_path / "report.html", methods="mle,map")
+    assert model.data.problem.family.title in (tmp_path / "report.html").read_text()
+
+
+def test_group_slopes_are_reported_and_groups_named_only_on_request():
+    data = bcg().assign(study=lambda f: "centre_" + f.study.astype(str))
+    model = blr.Model("tb ~ vacc + (1 + vacc | study)", data, trials="n")
+    private, listed = model.compare(), model.compare(groups=True)
+    text = " ".join(str(private).split())
+    assert "In a new study its odds ratio lies from 0.1" in text
+    assert "correlation of Intercept with vacc" in text
+    assert "LKJ(2)" in text
+    assert "centre_" not in text + str(private.to_dict())
+    assert len(listed.to_dict()["group_slopes"]) == 14
+    labels = [label.get_text() for label in blr.plots.groups(listed).axes[0].get_yticklabels()]
+    assert labels[-1] == "(a new group)"
+    assert set(labels[:-1]) == set(data.study)

@@ -40,6 +40,18 @@ def three_classes(random):
     return blr.Model("y ~ x + z", frame.assign(y=scores.argmax(axis=1)), family="multinomial")
 
 
+def ordered(rows, cuts, slopes):
+    """x is 0 or 1, with its own slope at each cut; z has one slope, and noise none."""
+
+    def make(random):
+        frame = table(random, rows, "x").assign(x=lambda f: (f.x > 0) * 1)
+        latent = (0.5 * frame.z + random.logistic(size=rows)).to_numpy()[:, None]
+        grade = (latent + np.outer(frame.x, slopes) > cuts).sum(axis=1)
+        return blr.Model("y ~ x + z + noise", frame.assign(y=grade), family="ordinal")
+
+    return make
+
+
 def pure_noise(rows):
     return lambda random: blr.Model.from_arrays(
         random.normal(size=(rows, 15)), random.integers(2, size=rows)
@@ -77,6 +89,10 @@ def overdispersed(model):
     return model.compare("map").overdispersed
 
 
+def not_proportional(model):
+    return "not proportional" in " ".join(model.compare("map").to_dict()["notes"])
+
+
 GROUPS, TIGHT = "y ~ x + (1 | subject)", blr.Normal(0, 0.1)
 RARELY, USUALLY = (0, 0.05), (0.8, 1)
 # name: the verdict, the models that it is passed on, how many, and the range of its true rate
@@ -108,6 +124,9 @@ RATES = {
     "overdispersed-true": (overdispersed, model("y ~ x", "x - 1", 30, 20), 100, (0.04, 0.06)),
     "overdispersed-sparse": (overdispersed, model("y ~ x", "x - 3.5", 100, 4), 100, RARELY),
     "overdispersed-extra": (overdispersed, model("y ~ x", "x + 0.7 * noise", 30, 20), 20, USUALLY),
+    "parallel-true": (not_proportional, ordered(200, [-1, 0, 1.5], [1, 1, 1]), 60, RARELY),
+    "parallel-small": (not_proportional, ordered(40, [-1, 0, 1, 3], [1, 1, 1, 1]), 60, RARELY),
+    "parallel-false": (not_proportional, ordered(200, [-1, 0, 1.5], [1.5, 0.7, 0]), 20, (0.6, 1)),
 }
 
 

@@ -74,7 +74,10 @@ def _by_name(flag: str, pairs: list[str] | None, model: Model) -> dict[str, str]
 def _write_plot(comparison: Comparison, path: str) -> None:
     from bayes_logreg.reporting import plots
 
-    export.write_figure(plots.overview(comparison), path)
+    if comparison.lists_groups:
+        export.write_figure(plots.groups(comparison, level=comparison.level), path)
+    else:
+        export.write_figure(plots.overview(comparison), path)
 
 
 def _write_report(model: Model, path: str, arguments: list[str], **keywords: Any) -> None:

@@ -34,13 +34,16 @@ def _widening_clause(result: Steadiness) -> str:
 def scope(result: Steadiness) -> str:
     """Which observations were tried, and how."""
     total, tried = len(Observations.of(result.comparison.data.problem)), len(result.changes) // 2
-    which = f"Each of the {total:,} distinct observations was"
+    unit, change = "observation", "flipped"
+    if not result.comparison.data.problem.family.by_row:
+        unit, change = "set", "given another member as its case"
+    which = f"Each of the {total:,} distinct {unit}s was"
     if tried < total:
         which = (
-            f"To bound the work, only the {tried} most influential of {total:,} observations "
+            f"To bound the work, only the {tried} most influential of {total:,} {unit}s "
             "(by a first-order approximation) were"
         )
-    said = f"{which} dropped, then flipped, with the priors held fixed."
+    said = f"{which} dropped, then {change}, with the priors held fixed."
     if result.comparison.data.problem.rows > influence.WATCHED_ROWS:
         said += f" Probabilities were compared on those rows and {influence.WATCHED_ROWS} others."
     return said
