@@ -16,9 +16,10 @@ if sys.version_info < (3, 12):  # noqa: UP036
 __version__ = "0.3.0"
 __all__ = [
     "Checks", "Comparison", "Exponential", "Fit", "Flat", "HalfNormal", "HalfStudentT",
-    "InputError", "LearnedScale", "Model", "Normal", "PaperTable", "Rehearsal", "Sensitivity",
-    "SeparationVerdict", "Steadiness", "StudentT", "Unavailable", "Validation", "compare_formulas",
-    "load", "logit", "plots", "save", "sigmoid", "study_hours", "write_report", "write_table",
+    "Horseshoe", "InputError", "LearnedScale", "Model", "Normal", "PaperTable", "Rehearsal",
+    "Sensitivity", "SeparationVerdict", "Steadiness", "StudentT", "Unavailable", "Validation",
+    "compare_formulas", "load", "logit", "plots", "save", "sigmoid", "study_hours", "write_report",
+    "write_table",
 ]  # fmt: skip
 
 _HOMES = {
@@ -32,7 +33,7 @@ _HOMES = {
     "families.odds": "logit sigmoid",
     "model": "Model",
     "ranking": "compare_formulas",
-    "priors": "Exponential Flat HalfNormal HalfStudentT LearnedScale Normal StudentT",
+    "priors": "Exponential Flat HalfNormal HalfStudentT Horseshoe LearnedScale Normal StudentT",
     "reading.examples": "study_hours",
     "reporting.export": "write_table",
     "reporting.report": "write_report",
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
         Flat,
         HalfNormal,
         HalfStudentT,
+        Horseshoe,
         LearnedScale,
         Normal,
         StudentT,

@@ -73,11 +73,25 @@ def group_slopes(random, seed):
     return ranks(blr.Model("y ~ x + d + (1 + d | g)", frame), truth, seed)
 
 
+def horseshoe(random, seed):
+    """Eight correlated numbers, of which two are expected to matter."""
+    rows = int(random.integers(7, 61))
+    X = random.normal(50, 10, (rows, 8)) + random.normal(0, 7, (rows, 1))
+    scale = abs(random.standard_cauchy()) * 2 / (8 - 2) * 4 / np.sqrt(rows)
+    widths = ((scale * random.standard_cauchy(8)) ** -2 + 2.5**-2) ** -0.5
+    slopes, level = random.normal(0, widths) / (2 * X.std(axis=0, ddof=1)), random.normal(0, 2.5)
+    eta = level + (X - X.mean(axis=0)) @ slopes
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=eta + random.logistic(size=rows) > 0)
+    truth = [level - X.mean(axis=0) @ slopes, *slopes, scale]
+    return ranks(blr.Model("y ~ .", frame, priors=blr.Horseshoe(2)), truth, seed)
+
+
 DESIGNS = {
     "factor, interaction, spline": with_structure,
     "matched sets": matched_sets,
     "ordered classes": ordered_classes,
     "group slopes": group_slopes,
+    "horseshoe": horseshoe,
 }
 KINDS = ("binary", "multinomial", "groups", "learned scale", *DESIGNS)
 

@@ -6,6 +6,8 @@ curvature and V the posterior covariance. For a Normal prior on one coefficient 
 (MLE - mu)^2 / (se^2 + sigma^2), but this form needs no finite MLE.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -31,6 +33,7 @@ def conflicts(problem: Problem) -> list[Statement]:
     ]
     if not stated:
         return []
+    problem = replace(problem, priors=(priors := priors.without_local_scales()))
     if priors.spreads:
         at = approximate(problem)
         point, root = at.outer[:size], inverse_root(at.marginal_curvature)[:size]

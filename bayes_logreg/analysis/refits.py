@@ -66,6 +66,8 @@ def is_sound(found: Estimate) -> bool:
 
 def quick_refit(problem: Problem, method: MethodName, sampling: Sampling) -> Estimate:
     """The independence sampler is tried first: it needs no compiling, whatever the priors."""
+    if problem.shape.local_scales:  # its proposals never come close
+        return estimate(problem, method, sampling)
     found = estimate(problem, method, replace(sampling, sampler="independence"))
     return found if is_sound(found) else estimate(problem, method, sampling)
 

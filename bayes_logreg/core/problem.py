@@ -51,7 +51,8 @@ class Problem:
     @cached_property
     def shape(self) -> Shape:
         effects = tuple(grouping.effect for grouping in self.groups)
-        return Shape(self.family.equations, self.design.shape[1], effects, self.family.gaps)
+        family, terms = self.family, self.design.shape[1]
+        return Shape(family.equations, terms, effects, family.gaps, self.priors.local_scales)
 
     @cached_property
     def trials(self) -> Array:

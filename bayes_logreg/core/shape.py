@@ -1,8 +1,8 @@
 """How a model's parameters are laid out in one vector, called a point.
 
 A point is the coefficients, then each group effect's values, then the logs of the unknown spreads,
-then the angles of any correlations. The coefficients are each equation's terms and then, for
-ordered classes, the gaps from the first cut to each of the others.
+then those of any local scales, then the angles of any correlations. The coefficients are each
+equation's terms and then, for ordered classes, the gaps from the first cut to each of the others.
 """
 
 from dataclasses import dataclass
@@ -56,6 +56,7 @@ class Shape:
     terms: int
     effects: tuple[Effect, ...] = ()
     gaps: int = 0
+    local_scales: int = 0
 
     @cached_property
     def coefficients(self) -> int:
@@ -77,8 +78,9 @@ class Shape:
 
     def split(self, point: Array) -> Parts:
         ends = np.cumsum([self.coefficients, *self.group_sizes]).tolist()
-        ends.append(point.shape[-1] - len(self.correlations.pairs))
-        coef, *effects, log_spreads, angles = np.split(point, ends, axis=-1)
+        last = point.shape[-1] - len(self.correlations.pairs)
+        ends += [last - self.local_scales, last]
+        coef, *effects, log_spreads, _, angles = np.split(point, ends, axis=-1)
         return Parts(coef, effects, log_spreads, angles)
 
     def spreads_and_correlations(self, point: Array) -> Array:

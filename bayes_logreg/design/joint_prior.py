@@ -17,7 +17,7 @@ from bayes_logreg.numerics.blocks import Array, single_threaded_blas
 from bayes_logreg.numerics.cone import unit_rows
 from bayes_logreg.priors.joint import Meaning, Priors, Statement
 from bayes_logreg.priors.normal import DEFAULT
-from bayes_logreg.priors.prior import Prior
+from bayes_logreg.priors.prior import LocallyScaled, Prior
 
 TOLERANCE = 1e-9
 
@@ -86,7 +86,7 @@ def _absorb(priors: Priors, repeat: _Piece) -> Priors:
     alike = priors.marked(
         lambda s: s.prior.autoscale and (s.prior.name, s.prior.spread) == (prior.name, prior.spread)
     )
-    if not prior.gaussian or (touched & ~alike).any():
+    if not prior.gaussian or isinstance(prior, LocallyScaled) or (touched & ~alike).any():
         return priors  # the stated priors have the last word
     at_centre = repeat.matrix @ priors.inverse @ (priors.location - priors.shift)
     gap = (at_centre + repeat.shift - prior.mu * repeat.direction) / prior.sigma
@@ -106,8 +106,10 @@ def joint_prior(
     coding: Coding, stated: Sequence[Prior], slopes: Array, mean_offset: float, mixing: Array
 ) -> Priors:
     """The joint prior from one stated prior for each design column."""
-    if len({prior.spread for prior in stated if prior.spread}) > 1:
-        raise InputError("The slopes share one learned scale; give them the same LearnedScale.")
+    if len({prior for prior in stated if prior.spread}) > 1:
+        raise InputError(
+            "The slopes share one learned scale; give them the same LearnedScale or Horseshoe."
+        )
     scaling, names = coding.scaling, [column.name for column in coding.encoder.columns]
     per_unit, one = np.diag(1 / scaling.scale), np.ones(1)
 
@@ -153,6 +155,9 @@ def joint_prior(
     )
     complete = not candidates and sum(len(piece.matrix) for piece in pieces) == len(names)
     repeats = [] if complete else _fill(pieces, candidates, scaling.unit / scaling.scale)
+    terms, trials = Counter(piece.prior for piece in pieces), float(coding.trials.sum())
+    for piece in pieces:
+        piece.prior = piece.prior.sized(terms[piece.prior], trials)
     priors = _stack(sorted(pieces, key=lambda p: (p.position, p.meaning == "bends")), mixing)
     for repeat in repeats:
         priors = _absorb(priors, repeat)

@@ -17,6 +17,7 @@ from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.propriety import require_proper_posterior
 from bayes_logreg.core.starting import starting_point
+from bayes_logreg.errors import Unavailable
 from bayes_logreg.estimators.estimate import Basis, not_converged, refuse_groups
 from bayes_logreg.estimators.point import Point
 from bayes_logreg.numerics.blocks import Array
@@ -91,6 +92,11 @@ class Mode(Point):
 def fit(problem: Problem) -> Mode:
     """The posterior mode. A learned scale is first fixed at its most probable value."""
     refuse_groups(problem.shape)
+    if problem.shape.local_scales:
+        raise Unavailable(
+            "This prior's density is infinite at zero, so its mode would put every slope "
+            "there whatever the data; use the posterior."
+        )
     require_proper_posterior(problem)
     scale = _most_probable_scale(problem) if problem.priors.spreads else None
     best = posterior_mode(_given_scale(problem, scale) if scale else problem)

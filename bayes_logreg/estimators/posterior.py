@@ -1,5 +1,6 @@
 """The full posterior: choose a sampler, check its draws, and try harder if they are poor."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -14,16 +15,24 @@ from bayes_logreg.errors import InputError, listing, unknown
 from bayes_logreg.estimators.draws import Draws
 from bayes_logreg.estimators.estimate import Basis
 from bayes_logreg.estimators.map import posterior_mode
+from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.cone import unit_rows
 from bayes_logreg.sampling import independence
 from bayes_logreg.sampling.chains import SMALLEST_ESS, Chains, rough_diagnostics
-from bayes_logreg.sampling.whitening import Whitening, following_spreads, with_positive_widths
+from bayes_logreg.sampling.local_scales import following_local_scales
+from bayes_logreg.sampling.whitening import (
+    Whitening,
+    following_spreads,
+    holding,
+    with_positive_widths,
+)
 
 Sampler = Literal["auto", "nuts", "independence"]
 SAMPLERS = get_args(Sampler)
 DRAWS = 1000
 QUICK_NUTS_WORK = 80_000  # equations x rows x (terms + 36): about a second of one core's time
 MOST_DRAWN_VALUES = 500_000_000
+MOST_THINNED_VALUES = 100_000_000  # the sampler holds every draw until it is done
 # Each NUTS attempt: how many times the draws, tuning steps, target acceptance.
 EFFORTS = ((1, 150, 0.8), (2, 500, 0.92), (4, 1000, 0.99))
 
@@ -59,13 +68,19 @@ class Sampling:
                 )
 
 
+def _laplace(problem: Problem, held: Array) -> Whitening:
+    if problem.priors.spreads:
+        return following_spreads(problem, held)
+    mode = posterior_mode(problem)
+    return Whitening(mode.point, holding(mode.root, held))
+
+
 def whiten(problem: Problem) -> Whitening:
     """The coordinates to sample in."""
     problem = replace(problem, counts=problem.family.with_a_mode(problem.counts))
-    if problem.priors.spreads:
-        return with_positive_widths(following_spreads(problem), problem.shape)
-    mode = posterior_mode(problem)
-    return with_positive_widths(Whitening(mode.point, mode.root), problem.shape)
+    if problem.shape.local_scales:
+        return with_positive_widths(following_local_scales(problem, _laplace), problem.shape)
+    return with_positive_widths(_laplace(problem, np.empty((0, 0))), problem.shape)
 
 
 def _heavy_tailed(problem: Problem) -> bool:
@@ -86,12 +101,19 @@ def _nuts_is_quick(problem: Problem) -> bool:
     return problem.family.cost * problem.rows * (problem.shape.terms + 36) <= QUICK_NUTS_WORK
 
 
+def _thinning(problem: Problem, values: int) -> int:
+    """Where terms outnumber rows, they take turns to escape the horseshoe, and do so slowly."""
+    wanted = min(math.ceil(4 * problem.shape.local_scales / problem.rows), 8)
+    return max(min(wanted, MOST_THINNED_VALUES // values), 1)
+
+
 def _runs(problem: Problem, whitening: Whitening, sampling: Sampling) -> Iterator[Chains]:
     """Ever more careful runs, for as long as the caller asks for another."""
     sampler, draws, chains = sampling.sampler, sampling.draws, sampling.chains
     random = np.random.default_rng(sampling.seed)
     forced = sampler == "independence"
-    if forced or (sampler == "auto" and not _nuts_is_quick(problem)):
+    bell_shaped = not problem.shape.local_scales  # or no proposal would come close
+    if forced or (sampler == "auto" and bell_shaped and not _nuts_is_quick(problem)):
         proposal = independence.tune(problem, whitening, random)
         # Independence draws repeat themselves, and on few rows they cost next to nothing.
         usual = draws or (4 * DRAWS if problem.rows <= 1000 else DRAWS)
@@ -112,14 +134,17 @@ def _runs(problem: Problem, whitening: Whitening, sampling: Sampling) -> Iterato
         from bayes_logreg.sampling import nuts
 
         for multiple, tune, target_accept in EFFORTS:
+            length = multiple * (draws or DRAWS)
+            thin = _thinning(problem, length * chains * whitening.dimension)
             yield nuts.sample(
                 problem,
                 whitening,
-                draws=multiple * (draws or DRAWS),
+                draws=length,
                 chains=chains,
                 seed=int(random.integers(2**63)),
-                tune=tune,
+                tune=max(tune, 50 * thin),
                 target_accept=target_accept,
+                thin=thin,
             )
 
 

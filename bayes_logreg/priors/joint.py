@@ -17,7 +17,7 @@ from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.small_matrices import Small
 from bayes_logreg.priors.correlations import Correlations, mixed, unmixed
 from bayes_logreg.priors.normal import Normal
-from bayes_logreg.priors.prior import Prior, Spread
+from bayes_logreg.priors.prior import LocallyScaled, Prior, Spread
 
 # mean: the mean log odds. intercept: the same without the offset. level: the log odds of a level.
 # named: a slope as it is reported. line: a slope at the means of the other variables.
@@ -99,6 +99,44 @@ class Priors:
     def given_scale(self, spread: float) -> "Priors":
         """With the learned scale fixed."""
         return self.made_normal(lambda prior: prior.spread, spread)
+
+    def without_local_scales(self) -> "Priors":
+        """With a Normal stand-in for a prior that has them, so that there is a mode."""
+        if (prior := self.locally_scaled) is None:
+            return self
+        return self.made_normal(lambda each: each == prior, prior.typical_width(self.local_scales))
+
+    @cached_property
+    def local_statements(self) -> list[Statement]:
+        """Those with a scale of their own, which a term's levels and equations share."""
+        return [s for s in self.statements if isinstance(s.prior, LocallyScaled)]
+
+    @property
+    def local_scales(self) -> int:
+        return len(self.local_statements)
+
+    @cached_property
+    def locally_scaled(self) -> LocallyScaled | None:
+        """Their prior. A model has at most one such, and its spread is the last."""
+        return next((s.prior for s in self.statements if isinstance(s.prior, LocallyScaled)), None)
+
+    @cached_property
+    def local_index(self) -> Array:
+        """For each z of that prior's block, which local scale it has."""
+        sizes = [len(s.rows) * len(self.mixing) for s in self.local_statements]
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    def _widths(self, k: int, log_scales: Array) -> Array:
+        """What multiplies the z of the k-th scaled block. The local scales follow the spreads."""
+        prior, spread = self.scaled_blocks[k].prior, np.exp(log_scales[..., k, None])
+        if not isinstance(prior, LocallyScaled):
+            return spread
+        local = np.exp(log_scales[..., len(self.spreads) + self.local_index])
+        return prior.widths(spread * local, prior.shape_parameters)
+
+    def log_local_scales(self, points: Array) -> Array:
+        start = self.blocks[-1].span.stop + len(self.spreads)
+        return points[..., start : start + self.local_scales]
 
     @cached_property
     def _rows_by_kind(self) -> dict[tuple[Prior, int], list[int]]:
@@ -183,7 +221,7 @@ class Priors:
         z = np.concatenate([self.to_standard(points[..., :size]), points[..., size:]], axis=-1)
         log_spreads, scaled = points[..., self.blocks[-1].span.stop :], self.scaled_blocks
         for k, block in enumerate(scaled):
-            z[..., block.span] *= np.exp(-log_spreads[..., k, None])
+            z[..., block.span] /= self._widths(k, log_spreads)
         effects = [z[..., block.span] for block in scaled[: len(self.groups)]]
         for own, value in zip(effects, unmixed(self._root(points), effects), strict=True):
             own[:] = value
@@ -208,13 +246,20 @@ class Priors:
         for block, z, log_spread in self.by_block(points):
             total += block.prior.log_density(z).sum(axis=-1)
             if spread := block.prior.spread:
-                total += spread.log_density(np.exp(log_spread))
-                total += (1 - block.parts * block.size) * log_spread
+                total += spread.log_density(np.exp(log_spread)) + log_spread
+        for k, block in enumerate(self.scaled_blocks):
+            widths = self._widths(k, points[..., self.blocks[-1].span.stop :])
+            total -= block.parts * block.size * np.log(widths).mean(axis=-1)
+        if prior := self.locally_scaled:
+            logs = self.log_local_scales(points)
+            total += (prior.local.log_density(np.exp(logs)) + logs).sum(axis=-1)
         return total
 
     def draw(self, count: int, random: np.random.Generator) -> Array:
         """(count, parameters) points. What is drawn under a flat prior means nothing."""
-        spreads = np.reshape([prior.draw(count, random) for prior in self.spreads], (-1, count))
+        local = [self.locally_scaled.local] * self.local_scales if self.locally_scaled else []
+        scales = [prior.draw(count, random) for prior in self.spreads + local]
+        log_scales = np.log(np.reshape(scales, (-1, count)).T)
         z = np.hstack(
             [b.prior.draw((count, b.parts, b.size), random).reshape(count, -1) for b in self.blocks]
         )
@@ -222,13 +267,13 @@ class Priors:
         effects = [z[:, block.span] for block in self.scaled_blocks[: len(self.groups)]]
         for own, value in zip(effects, mixed(self.correlations.root(angles), effects), strict=True):
             own[:] = value
-        for block, spread in zip(self.scaled_blocks, spreads, strict=True):
-            z[:, block.span] *= spread[:, None]
+        for k, block in enumerate(self.scaled_blocks):
+            z[:, block.span] *= self._widths(k, log_scales)
         if len(self.mixing) == 1:  # the cuts of ordered classes are held in order
             cuts = np.argsort(self.order)[self.marked(lambda s: s.meaning in ("mean", "intercept"))]
             z[:, cuts] = -np.sort(-z[:, cuts])
         size = len(self.jacobian)
-        return np.hstack([self.from_standard(z[:, :size]), z[:, size:], np.log(spreads.T), angles])
+        return np.hstack([self.from_standard(z[:, :size]), z[:, size:], log_scales, angles])
 
     def with_gaps(self, gaps: int) -> "Priors":
         """For ordered classes: every cut has the first statement's prior, as the first cut has."""

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import fields, replace
 from numbers import Real
+from types import ModuleType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -62,7 +63,7 @@ class Spread(Distribution):
 
     @staticmethod
     @abstractmethod
-    def pymc_variable(name: str, stated: Any) -> Any:
+    def pymc_variable(name: str, stated: Any, **shape: Any) -> Any:
         """Add it to the open PyMC model. `stated` has its arguments, in order."""
 
 
@@ -88,6 +89,10 @@ class Prior(Distribution):
     def shape_parameters(self) -> tuple[float, ...]:
         """Any numbers that z's distribution depends on."""
         return ()
+
+    def sized(self, terms: int, trials: float) -> Self:
+        """For a model with so many trials, in which it is the prior of so many terms."""
+        return self
 
     def moved(self, **changes: float) -> Self:
         """With another `mu`, `sigma` or `autoscale`, as far as it has them."""
@@ -122,3 +127,23 @@ class Prior(Distribution):
         import pymc as pm
 
         return pm.Normal(name, mu, sigma, **shape)
+
+
+class LocallyScaled(Prior):
+    """Normal, given a width for each term that comes from `spread` times a scale of its own."""
+
+    local: ClassVar[Spread]  # the prior of each term's own scale
+    autoscale = True
+    gaussian = True
+
+    @staticmethod
+    @abstractmethod
+    def widths(scales: Any, parameters: Any, xp: ModuleType = np) -> Any:
+        """From those products and `shape_parameters`. `xp` is NumPy or `pytensor.tensor`."""
+
+    @abstractmethod
+    def typical_width(self, terms: int) -> float:
+        """Of a Normal prior that can stand in for it in rough fits."""
+
+    def quantile(self, share: float) -> None:
+        return None

@@ -25,10 +25,10 @@ class Exponential(Spread):
         return random.exponential(1 / self.rate, count)
 
     @staticmethod
-    def pymc_variable(name: str, stated: Any) -> Any:
+    def pymc_variable(name: str, stated: Any, **shape: Any) -> Any:
         import pymc as pm
 
-        return pm.Exponential(name, lam=stated[0])
+        return pm.Exponential(name, lam=stated[0], **shape)
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class HalfNormal(Spread):
         return np.abs(random.normal(0, self.sigma, count))
 
     @staticmethod
-    def pymc_variable(name: str, stated: Any) -> Any:
+    def pymc_variable(name: str, stated: Any, **shape: Any) -> Any:
         import pymc as pm
 
-        return pm.HalfNormal(name, sigma=stated[0])
+        return pm.HalfNormal(name, sigma=stated[0], **shape)
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,30 @@ class HalfStudentT(Spread):
         return np.abs(self.sigma * random.standard_t(self.df, count))
 
     @staticmethod
-    def pymc_variable(name: str, stated: Any) -> Any:
+    def pymc_variable(name: str, stated: Any, **shape: Any) -> Any:
         import pymc as pm
 
-        return pm.HalfStudentT(name, nu=stated[0], sigma=stated[1])
+        return pm.HalfStudentT(name, nu=stated[0], sigma=stated[1], **shape)
+
+
+@dataclass(frozen=True)
+class HalfCauchy(Spread):
+    """The prior of the horseshoe's scales."""
+
+    sigma: float
+    name = "half_cauchy"
+
+    def log_density(self, spread: Array) -> Array:
+        return -np.log1p((spread / self.sigma) ** 2) - math.log(math.pi * self.sigma / 2)
+
+    def draw(self, count: int, random: np.random.Generator) -> Array:
+        return np.abs(self.sigma * random.standard_cauchy(count))
+
+    @staticmethod
+    def pymc_variable(name: str, stated: Any, **shape: Any) -> Any:
+        import pymc as pm
+
+        return pm.HalfCauchy(name, beta=stated[0], **shape)
 
 
 @dataclass(frozen=True)
@@ -91,7 +111,7 @@ class LogNormal(Spread):
         return random.lognormal(math.log(self.median), self.log_sd, count)
 
     @staticmethod
-    def pymc_variable(name: str, stated: Any) -> Any:
+    def pymc_variable(name: str, stated: Any, **shape: Any) -> Any:
         import pymc as pm
 
-        return pm.LogNormal(name, pm.math.log(stated[0]), stated[1])
+        return pm.LogNormal(name, pm.math.log(stated[0]), stated[1], **shape)

@@ -43,6 +43,9 @@ def _free_spreads(shape: Shape, schema: Schema, points: Array) -> Variables:
         name: (DRAW, np.exp(log_spreads[..., k]))
         for k, name in enumerate(variables.spreads(schema))
     }
+    if shape.local_scales:
+        local = np.exp(schema.joint_prior.log_local_scales(points))
+        found[variables.LOCAL_SCALES] = (*DRAW, variables.LOCAL_TERM), local
     if angles.size:
         found[variables.PARTIAL_CORRELATIONS] = (*DRAW, "pair"), special.expit(angles)
     return found

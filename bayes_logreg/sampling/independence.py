@@ -13,8 +13,9 @@ from bayes_logreg.core.problem import Problem
 from bayes_logreg.numerics.blocks import BLOCK_CELLS, Array, map_blocks, slices
 from bayes_logreg.sampling.chains import Chains
 from bayes_logreg.sampling.importance import smoothed_weights
+from bayes_logreg.sampling.local_scales import to_points
 from bayes_logreg.sampling.proposal import Proposal, fitted
-from bayes_logreg.sampling.whitening import Form, Whitening, unwhiten
+from bayes_logreg.sampling.whitening import Whitening
 
 WARM_UP = 25
 
@@ -70,7 +71,7 @@ def _propose(
     """Proposals in whitened and in working coordinates, with their log importance weights."""
     z, density = proposal.draw(count, random)
     with np.errstate(all="ignore"):
-        points, jacobian = unwhiten(z, whitening, Form.of(problem))
+        points, jacobian = to_points(z, whitening, problem)
         posterior = (
             problem.priors.log_density(points) + jacobian - _losses(problem, whitening, z, points)
         )

@@ -13,7 +13,9 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.replace import graph_replace
 
 from bayes_logreg.priors.correlations import mixed, unmixed
+from bayes_logreg.priors.prior import LocallyScaled
 from bayes_logreg.sampling.fields import layout
+from bayes_logreg.sampling.local_scales import Shrunk, shrunk
 from bayes_logreg.sampling.structure import Numbers, Structure
 from bayes_logreg.sampling.whitening import Whitening, unwhiten
 
@@ -22,7 +24,7 @@ from bayes_logreg.sampling.whitening import Whitening, unwhiten
 SETTINGS = {"floatX": "float64", "numba__fastmath": False, "numba__cache": False}
 
 
-def _model(structure: Structure, data: Numbers) -> pm.Model:
+def _model(structure: Structure, data: Numbers, w: Whitening) -> pm.Model:
     with pm.Model(check_bounds=False, model=None) as model:
         spreads = [
             kind.pymc_variable(f"spread_{k}", data.parameters[len(structure.blocks) + k])
@@ -46,7 +48,11 @@ def _model(structure: Structure, data: Numbers) -> pm.Model:
                 form.correlations.root(pm.math.logit(shares), pt), blocks[count:]
             )
         for k, block in enumerate(structure.blocks):
-            if block.spread is not None:
+            if issubclass(kind := block.prior, LocallyScaled):
+                stated, shape = tuple(kind.local.stated.values()), (w.local_centre.shape[0] - 1,)
+                scales = spreads[-1] * kind.local.pymc_variable("local", stated, shape=shape)
+                blocks[k] *= kind.widths(scales, w.local_parameters, pt)[w.local_index[0]]
+            elif block.spread is not None:
                 blocks[k] = blocks[k] * spreads[block.spread]
         z = pt.concatenate(blocks[:count]) if count > 1 else blocks[0]
         if structure.several_equations:
@@ -63,17 +69,22 @@ def _model(structure: Structure, data: Numbers) -> pm.Model:
     return model
 
 
-def _values(structure: Structure, data: Numbers, point: Any) -> tuple[list[Any], Any]:
+def _values(
+    structure: Structure, data: Numbers, point: Any, own: Shrunk | None
+) -> tuple[list[Any], Any]:
     """The model's free variables, in order of creation, and the log Jacobian of getting them."""
     form, pairs = structure.form, len(structure.form.correlations.pairs)
     count = form.spreads + pairs
     log_spreads = [point[k - count] for k in range(form.spreads)]
+    log_spreads += [own.log_global] if own else []
     values, log_jacobian, start = [*log_spreads, *[point[-pairs:]] * bool(pairs)], 0.0, 0
     for k, block in enumerate(structure.blocks):
         length = data.shapes[k, 0] * data.shapes[k, 1]
         value = point[start : start + length] if count or len(structure.blocks) > 1 else point
         start += length
-        if block.spread is not None:
+        if own and issubclass(block.prior, LocallyScaled):
+            value, log_jacobian = own.standard, log_jacobian + own.log_jacobian
+        elif block.spread is not None:
             value = value * pt.exp(-log_spreads[block.spread])
             log_jacobian -= length * log_spreads[block.spread]
         values.append(value.reshape((data.shapes[k, 0], -1)) if block.joint else value)
@@ -82,8 +93,8 @@ def _values(structure: Structure, data: Numbers, point: Any) -> tuple[list[Any],
         values[-form.effects :] = unmixed(root, values[-form.effects :])
         for row, effects in zip(root, values[-form.effects :], strict=True):
             log_jacobian -= effects.shape[0] * pt.log(row[-1]).sum()
-        values[form.spreads] = pt.specify_shape(values[form.spreads], pairs)
-    return values, log_jacobian
+        values[len(log_spreads)] = pt.specify_shape(values[len(log_spreads)], pairs)
+    return values + ([own.log_locals] if own else []), log_jacobian
 
 
 def _symbols(record: Any) -> Any:
@@ -94,9 +105,10 @@ def _symbols(record: Any) -> Any:
 def compile_log_density(structure: Structure) -> Any:
     """A numba function (z, *numbers, *whitening) -> (log density, gradient), for any shapes."""
     z, numbers, whitening = pt.dvector(), _symbols(Numbers), _symbols(Whitening)
-    model = _model(structure, numbers)
-    point, whitened = unwhiten(z, whitening, structure.form, pt)
-    values, scaled = _values(structure, numbers, point)
+    model, kind = _model(structure, numbers, whitening), structure.locally_scaled
+    own = shrunk(z, whitening, kind, pt) if kind else None
+    point, whitened = unwhiten(own.rest if own else z, whitening, structure.form, pt)
+    values, scaled = _values(structure, numbers, point, own)
     density = graph_replace(model.logp(), dict(zip(model.value_vars, values, strict=True)))
     density = rewrite_pregrad(density + whitened + scaled)
     function = pytensor.function(

@@ -131,7 +131,7 @@ def _c_function(function: Callable[..., int], *arguments: Any) -> CFunc:
 
 def _fingerprint(structure: Structure) -> str:
     """Changes whenever anything that goes into the compiled code does."""
-    here = ("log_density.py", "structure.py", "whitening.py")
+    here = ("local_scales.py", "log_density.py", "structure.py", "whitening.py")
     sources = [*map(Path(__file__).with_name, here), *structure.sources]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     digest.update(f"{structure} {[*map(version, ('pymc', 'pytensor', 'scipy'))]}".encode())

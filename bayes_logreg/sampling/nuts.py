@@ -15,8 +15,9 @@ from bayes_logreg.errors import Unavailable
 from bayes_logreg.numerics.blocks import Array, cores
 from bayes_logreg.sampling import native
 from bayes_logreg.sampling.chains import Chains
+from bayes_logreg.sampling.local_scales import to_points
 from bayes_logreg.sampling.structure import describe
-from bayes_logreg.sampling.whitening import Form, Whitening, unwhiten
+from bayes_logreg.sampling.whitening import Whitening
 
 KEPT_STATS = ("diverging", "energy", "n_steps", "step_size")
 ENGINE = "nutpie._lib"
@@ -79,8 +80,13 @@ def sample(
     seed: int,
     tune: int,
     target_accept: float,
+    thin: int = 1,
 ) -> Chains:
-    """Run the chains. The same seed gives the same draws on any number of cores."""
+    """Run the chains. The same seed gives the same draws on any number of cores.
+
+    Only every `thin`-th draw is kept, and it counts as diverging if any since the last one was.
+    """
+    draws, kept = draws * thin, slice(tune + thin - 1, None, thin)
     model, settings = _nutpie_model(problem, whitening), nutpie.PyNutsSettings.Diag(seed)
     settings.update(
         {"num_tune": tune, "num_draws": draws, "num_chains": chains, "target_accept": target_accept}
@@ -111,9 +117,11 @@ def sample(
                 sampler.abort()
 
     positions, statistics = trace.get_arrow_trace()
-    z = np.stack([_column(batch, "z").reshape(tune + draws, -1)[tune:] for batch in positions])
-    stats = {name: np.stack([_column(b, name)[tune:] for b in statistics]) for name in KEPT_STATS}
-    points, _ = unwhiten(z, whitening, Form.of(problem))
+    z = np.stack([_column(batch, "z").reshape(tune + draws, -1)[kept] for batch in positions])
+    stats = {name: np.stack([_column(b, name)[kept] for b in statistics]) for name in KEPT_STATS}
+    diverging = np.stack([_column(batch, "diverging")[tune:] for batch in statistics])
+    stats["diverging"] = diverging.reshape(chains, -1, thin).any(axis=-1)
+    points, _ = to_points(z, whitening, problem)
     return Chains(points, "nuts", stats)
 
 

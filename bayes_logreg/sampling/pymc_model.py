@@ -23,6 +23,7 @@ from bayes_logreg.design.schema import Schema
 from bayes_logreg.families import find_family
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.priors.correlations import mixed
+from bayes_logreg.priors.prior import LocallyScaled, Prior
 from bayes_logreg.sampling import variables
 
 
@@ -96,6 +97,16 @@ def _standard(schema: Schema, k: int) -> Any:
     return ((value - free.mu) / free.sigma).ravel()
 
 
+def _widths(schema: Schema, prior: Prior, spreads: list[Any]) -> Any:
+    """What multiplies a block's z. Adds its local scales, if it has any."""
+    if not isinstance(prior, LocallyScaled):
+        return spreads[-1] if prior.spread else 1
+    stated = tuple(prior.local.stated.values())
+    local = prior.local.pymc_variable(variables.LOCAL_SCALES, stated, dims=variables.LOCAL_TERM)
+    widths = prior.widths(spreads[-1] * local, prior.shape_parameters, pt)
+    return widths[schema.joint_prior.local_index]
+
+
 def _coefficients(schema: Schema, spreads: list[Any]) -> Any:
     """Add `coef`: a Normal variable if it is one, else a function of the priors' variables."""
     priors, (root, centre) = schema.joint_prior, variables.coefficient_prior(schema)
@@ -114,7 +125,7 @@ def _coefficients(schema: Schema, spreads: list[Any]) -> Any:
             initval=start if len(cuts) else None,
         )
     blocks = [
-        _standard(schema, k) * (spreads[-1] if block.prior.spread else 1)
+        _standard(schema, k) * _widths(schema, block.prior, spreads)
         for k, block in enumerate(priors.coefficient_blocks)
     ]
     z = pm.math.concatenate(blocks).reshape((len(priors.order), -1))[np.argsort(priors.order)]

@@ -13,7 +13,7 @@ from bayes_logreg.core.problem import Problem
 from bayes_logreg.families.family import Family
 from bayes_logreg.numerics import small_matrices
 from bayes_logreg.priors.correlations import Correlations
-from bayes_logreg.priors.prior import Prior, Spread
+from bayes_logreg.priors.prior import LocallyScaled, Prior, Spread
 from bayes_logreg.sampling.fields import Indices, Matrix, Vector
 from bayes_logreg.sampling.whitening import Form
 
@@ -37,6 +37,10 @@ class Structure(NamedTuple):
     spreads: tuple[type[Spread], ...]
     slopes: tuple[bool, ...]  # which group effects are slopes
     form: Form
+
+    @property
+    def locally_scaled(self) -> type[LocallyScaled] | None:
+        return next((b.prior for b in self.blocks if issubclass(b.prior, LocallyScaled)), None)
 
     @property
     def sources(self) -> list[Path]:

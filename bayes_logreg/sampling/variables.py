@@ -31,6 +31,7 @@ def spreads(schema: Schema) -> list[str]:
 
 
 PARTIAL_CORRELATIONS = "partial_correlation_shares"  # (1 + each partial correlation) / 2
+LOCAL_SCALES, LOCAL_TERM = "local_scale", "local_term"
 
 
 def levels(grouping: str) -> str:
@@ -118,6 +119,8 @@ def coordinates(schema: Schema) -> dict[str, list[str]]:
     """The labels along each dimension that has them."""
     named = {"term": schema.terms, "column": schema.columns, "class": schema.outcome.classes}
     named |= {"equation": schema.outcome.classes[1:], "other_term": schema.terms}
+    if local := schema.joint_prior.local_statements:
+        named[LOCAL_TERM] = [s.term + " bends" * (s.meaning == "bends") for s in local]
     for free in free_variables(schema):
         named |= {free.dims[-1]: [str(k + 1) for k in range(free.mu.shape[-1])]}
         named |= {free.dims[0]: free.labels}

@@ -31,17 +31,18 @@ from bayes_logreg.core.hierarchy import approximate, scaled_by
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.shape import Shape
 from bayes_logreg.numerics import small_matrices as small
+from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.optimise import inverse_root
 from bayes_logreg.numerics.small_matrices import Small
 from bayes_logreg.priors.correlations import Correlations
-from bayes_logreg.sampling.fields import Matrix, Vector
+from bayes_logreg.sampling.fields import Indices, Matrix, Vector
 
 
 class Whitening(NamedTuple):
     """Inner and outer are as in `core.hierarchy`. Curvatures are along the axes."""
 
     centre: Vector  # (outer,)
-    axes: Matrix  # (outer, outer)
+    axes: Matrix  # (outer, outer less the locally scaled)
     spread_centre: Vector = np.empty(0)  # the log spreads, then the angles
     spread_width: Vector = np.empty(0)
     curvature: Vector = np.empty(0)  # (outer,), less the followed spread's prior
@@ -55,10 +56,16 @@ class Whitening(NamedTuple):
     cross_products: Matrix = np.empty((0, 0))  # (effects x effects x groups, outer)
     to_widths: Matrix = np.empty((0, 0))  # (classes' widths, outer): gives their u
     width_axes: Matrix = np.empty((0, 0))  # what a unit of each u adds
+    local_axes: Matrix = np.empty((0, 0))  # (outer, locally scaled); see `local_scales.py`
+    local_information: Vector = np.empty(0)
+    local_index: Indices = np.empty((0, 0), dtype=int)
+    local_centre: Vector = np.empty(0)  # the log global scale, then the log local ones
+    local_parameters: Vector = np.empty(0)
 
     @property
     def dimension(self) -> int:
-        return len(self.centre) + self.inner_centre.size + len(self.spread_centre)
+        scales = len(self.spread_centre) + len(self.local_centre)
+        return len(self.centre) + self.inner_centre.size + scales
 
 
 class Form(NamedTuple):
@@ -66,13 +73,16 @@ class Form(NamedTuple):
 
     effects: int
     inner: int  # how many of them are the largest grouping's
-    spreads: int
+    spreads: int  # less the one that goes with local scales
     correlations: Correlations
     ordered: bool
 
     @classmethod
     def of(cls, problem: Problem) -> "Form":
-        shape, spreads = problem.shape, len(problem.priors.spreads)
+        shape, spreads = (
+            problem.shape,
+            len(problem.priors.spreads) - bool(problem.shape.local_scales),
+        )
         return cls(len(shape.effects), shape.inner, spreads, shape.correlations, shape.gaps > 0)
 
     @property
@@ -92,10 +102,18 @@ def with_positive_widths(whitening: Whitening, shape: Shape) -> Whitening:
     return whitening._replace(to_widths=differences / widths, width_axes=axes)
 
 
-def following_spreads(problem: Problem) -> Whitening:
+def holding(root: Array, held: Array) -> Array:
+    """Axes as white as `root`'s, along which some functionals of the coefficients stay fixed."""
+    if not len(held):
+        return root
+    return root @ np.linalg.qr((held @ root[: held.shape[1]]).T, mode="complete")[0][:, len(held) :]
+
+
+def following_spreads(problem: Problem, held: Array) -> Whitening:
     """The coordinates for a problem with unknown spreads."""
     at, form = approximate(problem), Form.of(problem)
-    root, outer, followed = inverse_root(at.marginal_curvature), len(at.outer), form.followed
+    root = holding(inverse_root(at.marginal_curvature), held)
+    outer, followed = len(at.outer), form.followed
     members = np.zeros((1, outer)) if followed is None else scaled_by(problem, followed, outer)
 
     # Turn the axes so that the curvature stays diagonal as the spreads change.
@@ -126,8 +144,8 @@ def following_spreads(problem: Problem) -> Whitening:
         inner_centre=at.inner.T,
         evidence=np.matvec(at.inner_precision, at.inner).T,
         inner_information=at.inner_information.reshape(-1, len(cross) ** 2).T,
-        cross=cross.reshape(-1, outer),
-        cross_products=(cross[:, None] * cross).reshape(-1, outer),
+        cross=np.concatenate(cross),
+        cross_products=np.concatenate([a * b for a in cross for b in cross]),
     )
 
 
@@ -148,7 +166,7 @@ def _inner_root(w: Whitening, form: Form, hidden: Any, xp: ModuleType) -> Small:
 
 def _given_spreads(z: Any, w: Whitening, form: Form, xp: ModuleType) -> tuple[list[Any], Any]:
     outer, groups, count = (
-        w.centre.shape[0],
+        w.axes.shape[1],
         w.inner_centre.shape[1],
         form.spreads + len(form.correlations.pairs),
     )

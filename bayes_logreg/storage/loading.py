@@ -158,7 +158,9 @@ def _fit(contents: Contents) -> Fit:
     schema = _schema(contents, family)
     data = _dataset(contents, schema, family) if "data/counts" in arrays else None
     effects = tuple(each.effect for each in schema.effects)
-    shape = Shape(family.equations, len(schema.columns), effects, family.gaps)
+    shape = Shape(
+        family.equations, len(schema.columns), effects, family.gaps, schema.joint_prior.local_scales
+    )
     basis = Basis.of(data.problem) if data else Basis(family, shape, schema.scaling, None)
     intervals = {
         each["level"]: Intervals(
