@@ -209,6 +209,15 @@ def test_the_sceptics_prior_is_where_the_interval_reaches_one():
     assert f"between {row.lower:.2f} and {row.upper:.2f}" in prose(result)
 
 
+def test_the_sceptics_prior_is_found_for_a_separated_level():
+    patients = public("vcdExtra", "ICU").fillna({"coma": "Awake"})
+    row = (
+        blr.Model("died ~ coma + age + cancer + admit", patients).sensitivity().sceptic.loc["coma"]
+    )
+    assert row.confirmed
+    assert row.sd < 1
+
+
 def test_verdicts_are_about_variables_whatever_their_origin():
     data = simulated(400).assign(year=lambda f: 2000 + f.z, treat=lambda f: 1 * (f.x > 0))
     result = blr.Model("y ~ treat * year", data).sensitivity()

@@ -18,7 +18,7 @@ from bayes_logreg.estimators.point import critical_value
 from bayes_logreg.priors.joint import Priors
 from bayes_logreg.priors.normal import Normal
 
-MOST_REFITS = 3
+MOST_REFITS, MOST_NARROWINGS = 3, 3
 NEAR_ENOUGH, CONFIRMED = 0.05, 0.15  # how far the interval ends from 1, in posterior SDs
 FACTORS = np.geomspace(1 / 3, 3, 89)
 
@@ -66,8 +66,8 @@ def find_sceptic(
 ) -> Sceptic:
     """`centre` and `se` are the claim's under a wide prior."""
     sd = se / np.sqrt(max((centre / se / critical_value(level)) ** 2 - 1, 0.05))
-    tried = []
-    for _ in range(MOST_REFITS):
+    tried, narrowings = list[tuple[float, Sceptic]](), 0
+    while len(tried) < MOST_REFITS + min(narrowings, MOST_NARROWINGS):
         priors = sceptical(problem.priors, claim, sd)
         refit = quick_refit(replace(problem, priors=priors), "posterior", sampling)
         limits = refit.intervals(level, claim.functional[None])
@@ -76,5 +76,7 @@ def find_sceptic(
         tried.append((gap, Sceptic(float(sd), limit, gap < CONFIRMED and is_sound(refit))))
         if gap < NEAR_ENOUGH or not refit.draws:
             break
+        narrowest = sd * FACTORS[0]
         sd = _reweighted(refit.draws, problem.priors, claim, sd, (1 - level) / 2)
+        narrowings += bool(sd <= narrowest)  # under separation the first guess is far too wide
     return min(tried)[1]
