@@ -1,5 +1,6 @@
 """Every method side by side."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -58,7 +59,10 @@ class SeparationVerdict(Displayable):
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Displayable):
-    """The fits of several methods. `comparison["map"]` is one of them."""
+    """The fits of several methods. `comparison["map"]` is one of them.
+
+    As with a dict, `in`, `len` and iteration are over the names of the methods that were fitted.
+    """
 
     worded_by = "comparison"
     data: Dataset
@@ -83,6 +87,12 @@ class Comparison(Displayable):
         if method not in self.fits:
             raise unknown("method", method, self.fits)
         return self.fits[method]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.fits)
+
+    def __len__(self) -> int:
+        return len(self.fits)
 
     @property
     def estimates(self) -> pd.DataFrame:

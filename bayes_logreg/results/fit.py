@@ -26,7 +26,8 @@ from bayes_logreg.reading.columns import Column
 from bayes_logreg.results import coefficients, effects, groups, hypotheses, idata
 from bayes_logreg.results.contrasts import By, Contrasts, Population, contrasts
 from bayes_logreg.results.crossing import crossing
-from bayes_logreg.results.prediction import predict_table, unsupported
+from bayes_logreg.results.guesses import AnswersGuesses
+from bayes_logreg.results.prediction import predict_table, training_rows, unsupported
 from bayes_logreg.results.validation import Validation, on_new_rows
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ TEXT = pd.StringDtype(na_value=np.nan)  # pandas would infer this, slowly
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Displayable):
+class Fit(Displayable, AnswersGuesses):
     """Estimates by one method, in the columns' own units. Made by `Model.fit` or `load`."""
 
     worded_by = "fit"
@@ -234,21 +235,19 @@ class Fit(Displayable):
         return pd.Series(values, self._index[: len(values)], name="probability_positive")
 
     def predict(
-        self, new: Any, level: float = 0.95, threshold: float = 0.5, missing: Tokens = ()
+        self, new: Any = None, level: float = 0.95, threshold: float = 0.5, missing: Tokens = ()
     ) -> pd.DataFrame:
         """For each row of a frame, file or array: probability, lower, upper, predicted class,
         whether it is outside the training range, and a note where one is due.
 
-        `missing` adds to the tokens for a missing cell that the model was given.
+        With no `new`, for the rows that were fitted. `missing` adds to the tokens for a missing
+        cell that the model was given.
         """
-        return predict_table(
-            self._estimate,
-            self.schema,
-            read_new_rows(new, self.schema, missing),
-            self._aliased,
-            level,
-            threshold,
-        )
+        if new is None:
+            rows = training_rows(self.require_data("A prediction"))
+        else:
+            rows = read_new_rows(new, self.schema, missing)
+        return predict_table(self._estimate, self.schema, rows, self._aliased, level, threshold)
 
     def validate(
         self,

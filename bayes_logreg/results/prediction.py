@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_logreg.core.problem import Rows
+from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.groupings import group_labels
 from bayes_logreg.design.new_rows import NewRows
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.errors import check_probability
 from bayes_logreg.estimators.estimate import Estimate
 from bayes_logreg.families.conditional import Conditional
+from bayes_logreg.imputation.completed import ImputedDataset
 from bayes_logreg.numerics.blocks import Array, slices
 from bayes_logreg.numerics.cone import unit_rows
 from bayes_logreg.reading.columns import Column, Labels
@@ -63,6 +65,14 @@ def _class_labels(classes: list[str], codes: Array) -> pd.api.extensions.Extensi
     whole = all(label.removeprefix("-").isdecimal() and len(label) < 19 for label in classes)
     labels = pd.array(list(map(int, classes)), "Int64") if whole else pd.array(classes, "str")
     return labels.take(codes, allow_fill=True)
+
+
+def training_rows(data: Dataset) -> NewRows:
+    """The rows that were fitted. One with an imputed value is incomplete, as a new row would be."""
+    index = data.positions if data.index is None else data.index
+    frame = pd.DataFrame(index=range(data.problem.rows) if index is None else index)
+    imputed = isinstance(data, ImputedDataset) and ~data.problem.complete
+    return NewRows(Table(frame), dict(data.columns), np.zeros(len(frame), dtype=bool) | imputed)
 
 
 def predict_table(
