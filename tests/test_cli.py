@@ -24,6 +24,13 @@ def test_the_lesson_is_two_clean_screens():
         assert expected in result.stdout
 
 
+def test_the_lesson_explains_its_terms_and_says_how_probably(command, students):
+    lesson = " ".join(command("compare")[1].split())
+    for phrase in ("Firth's method penalises", "A profile interval", "Laplace's", "middle 95%"):
+        assert phrase in lesson
+    assert f"P(a > 0) is {students.fit().probability_positive()['hours']:.0%}" in lesson
+
+
 def test_json_has_the_contract_keys(command, csv):
     data = rare_exposure()
     data.loc[9, "x"] = None

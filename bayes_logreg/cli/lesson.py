@@ -14,7 +14,7 @@ from bayes_logreg.reporting import wording
 from bayes_logreg.reporting.priors import prior_name, prior_range
 
 FORMULA = "passed ~ hours"
-PLOT_HEIGHT, PLOT_WIDTH, LAST_HOUR = 11, 65, 16
+PLOT_HEIGHT, PLOT_WIDTH, LAST_HOUR = 9, 65, 16
 
 
 def _text_plot(curves: dict[str, Array], students: pd.DataFrame) -> Verbatim:
@@ -62,6 +62,7 @@ def lesson(model: Model, comparison: Comparison) -> list[Block]:
         "+": sigmoid(disguised @ [np.ones_like(hours), hours]),
         "#": posterior.predict({"hours": hours})["probability"].to_numpy(),
     }
+    helps = posterior.probability_positive()["hours"]
     prior = model.data.schema.priors[1]
     lowest, highest = np.exp(prior_range(prior, comparison.level) or [-np.inf, np.inf])
     return [
@@ -85,9 +86,14 @@ def lesson(model: Model, comparison: Comparison) -> list[Block]:
             honest,
             2,
         ),
+        "Firth's method penalises curves that the data cannot pin down. MAP is the posterior's "
+        "peak. A profile interval holds the slopes that fit nearly as well as the best; Laplace's "
+        "treats the peak as a bell curve; an equal-tailed one is the middle "
+        f"{percent(comparison.level)} of the posterior.",
         _text_plot(curves, students),
         wording.arviz_grid(posterior.summary(comparison.level), robust=False),
         posterior.verdict,
-        "Seven students show that study probably helps, but not by how much. Add --steadiness to "
-        "see how much the prior holds, or give a file and a formula of your own.",
+        f"Study probably helps: P(a > 0) is {helps:.0%}. Seven students cannot say by how much. "
+        "Add --steadiness to see how much the prior holds, or give a file and a formula of your "
+        "own.",
     ]
