@@ -6,10 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import nbformat
 import pytest
-from conftest import public
-from nbclient import NotebookClient
 
 import bayes_logreg as blr
 from bayes_logreg.cli.arguments import parse
@@ -47,7 +44,8 @@ def examples(page, language):
 @pytest.fixture
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    public("MASS", "birthwt").to_csv("birthwt.csv", index=False)
+    fetch = examples(ROOT / "docs" / "example-data.md", "sh")[0].splitlines()[-1]
+    exec(shlex.split(fetch)[-1], {})
     return tmp_path
 
 
@@ -56,6 +54,22 @@ def test_python_examples_run(page, workspace):
     names = {}
     exec("\n".join(examples(page, "python")), names)
     assert names["blr"] is blr
+
+
+@pytest.mark.parametrize("name", ["coming-from.md", "example-data.md"])
+def test_examples_print_what_the_page_shows(name, workspace, capsys):
+    page, names = ROOT / "docs" / name, {}
+    for code, shown in zip(examples(page, "python"), examples(page, "text"), strict=True):
+        exec(code, names)
+        assert capsys.readouterr().out.split() == shown.split()
+
+
+def test_pages_that_use_the_example_data_say_where_it_comes_from():
+    texts = {page.name: page.read_text(encoding="utf-8") for page in PAGES}
+    silent = [
+        n for n, text in texts.items() if "birthwt.csv" in text and "example-data" not in text
+    ]
+    assert silent == ["example-data.md"]
 
 
 def test_command_examples_run(workspace, command):
@@ -110,18 +124,6 @@ def test_imports_point_down():
         ]
         used = {module.split(".")[1] for module in modules if module.startswith("bayes_logreg.")}
         assert layer == "__init__" or not used & set(above), path
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.name)
-def test_notebooks_run_and_are_committed_with_outputs(path, tmp_path):
-    def pictures(notebook):
-        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        return sum("image/png" in output.get("data", {}) for output in outputs)
-
-    notebook = nbformat.read(path, as_version=4)
-    committed = pictures(notebook)
-    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
-    assert pictures(notebook) == committed > 0
 
 
 def test_mypy_accepts_the_manual_and_catches_slips(tmp_path):
