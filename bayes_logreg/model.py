@@ -17,6 +17,7 @@ from bayes_logreg.analysis.refits import widened_posteriors
 from bayes_logreg.analysis.rehearsal import Rehearsal, rehearse
 from bayes_logreg.analysis.repeats import REPEATS
 from bayes_logreg.analysis.sensitivity import Sensitivity
+from bayes_logreg.analysis.shortlist import shortlisted
 from bayes_logreg.analysis.validation import by_bootstrap
 from bayes_logreg.core.propriety import require_proper_posterior
 from bayes_logreg.core.separation import Separation
@@ -213,6 +214,7 @@ class Model(Displayable):
                 unavailable[method] = str(reason)
         if not fits:
             raise Unavailable(next(iter(unavailable.values())))
+        focus = shortlisted(focus, fits.get("posterior"))
         return Comparison(self.data, self.separation(), fits, unavailable, level, groups, focus)
 
     def paper_table(
@@ -235,7 +237,8 @@ class Model(Displayable):
         focus = Focus.on(self.data, exposure, by, per, labels)
         if not self.data.schema.predictors:
             raise Unavailable("The model has no variables, so there are no odds ratios to list.")
-        return PaperTable(self.fit(method, **sampling), focus, level)
+        fit = self.fit(method, **sampling)
+        return PaperTable(fit, shortlisted(focus, fit), level)
 
     def _widened_posteriors(self, sampling: Sampling) -> dict[float, Fit]:
         posterior = self._fit("posterior", sampling)

@@ -1,4 +1,5 @@
 import ctypes
+import re
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ def sparse(rows, columns, seed=0):
 
 
 def prior_draws(random, count, terms, global_scale):
-    """Piironen and Vehtari's equation 2.8, with a slab of 2.5."""
+    """The regularised horseshoe in its usual form, with a slab of 2.5."""
     tau = global_scale * np.abs(random.standard_cauchy((count, 1)))
     local = random.standard_cauchy((count, terms))
     return random.normal(0, tau * np.sqrt(2.5**2 * local**2 / (2.5**2 + tau**2 * local**2)))
@@ -150,6 +151,43 @@ def test_a_saved_fit_comes_back_whole(wide, tmp_path):
     pd.testing.assert_frame_equal(loaded.summary(), fit.summary())
     pd.testing.assert_frame_equal(loaded.predict(sparse(5, 40, 1)), fit.predict(sparse(5, 40, 1)))
     assert loaded.schema.priors == fit.schema.priors
+
+
+def test_wide_output_ranks_the_variables_and_shows_the_first_few(wide):
+    comparison, data = wide.compare("posterior"), sparse(60, 40)
+    drawn = wide.fit().idata.posterior["coef"].sel(term="x39") * 2 * data.x39.std()
+    assert set(comparison.ranking.index[:2]) == {"x38", "x39"}
+    assert comparison.ranking.loc["x39"].tolist() == pytest.approx(
+        [float(np.abs(drawn).mean()), float((np.abs(drawn) > np.log(1.5)).mean())]
+    )
+    shown = ["arm", *comparison.ranking.index[:10]]
+    assert comparison.paper_table.table.index.get_level_values("variable").tolist() == shown
+    for text in map(str, (comparison, wide.fit())):
+        words = set(re.findall(r"\w+", text[text.index("The largest 10 of 40") :]))
+        assert words & set(data.columns.drop("y")) == set(shown)
+
+
+def test_a_ranking_has_whole_variables():
+    ranking = model_of("factor and curve").compare("posterior").ranking
+    assert set(ranking.index) == {"x", "d", "g", "z"}
+    assert ranking["size"].is_monotonic_decreasing
+
+
+def test_the_command_takes_it_as_text(command, csv):
+    arguments = "compare", csv(sparse(12, 12)), "y ~ .", "--prior", "horseshoe(2)"
+    status, out, _ = command(*arguments)
+    assert status == 0
+    assert re.search(r"each of 13 terms +Horseshoe\(2, slab 2.5\)", out)
+    _, said, _ = command(*arguments, "--json")
+    assert len(said["ranking"]) == 13
+    assert said["sampling"]["sound"]
+
+
+def test_the_global_scales_heavy_tail_is_no_false_alarm_over_imputations():
+    data = sparse(40, 4)
+    data.loc[:3, "x1"] = np.nan
+    fit = blr.Model("y ~ .", data, priors="horseshoe(2)", impute=3).fit()
+    assert fit.verdict.startswith("Sampling is sound")
 
 
 def test_map_is_unavailable_with_the_reason(wide):

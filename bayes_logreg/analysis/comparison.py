@@ -11,8 +11,9 @@ from scipy import special
 
 from bayes_logreg.analysis import parallel_slopes
 from bayes_logreg.analysis.conflict import conflicts
-from bayes_logreg.analysis.focus import MOST_VARIABLES, Focus
+from bayes_logreg.analysis.focus import Focus
 from bayes_logreg.analysis.paper_table import PaperTable
+from bayes_logreg.analysis.shortlist import ranking
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.separation import Separation, aliased_directions
 from bayes_logreg.core.starting import gentle_fit
@@ -129,6 +130,11 @@ class Comparison(Displayable):
         """The fit that has draws, if there is one."""
         return next((fit for fit in self.fits.values() if fit._estimate.draws), None)
 
+    @cached_property
+    def ranking(self) -> pd.DataFrame | None:
+        """Under a horseshoe, its variables by `size`, with the probability of being `large`."""
+        return ranking(self.posterior)
+
     @property
     def _by_preference(self) -> list[Fit]:
         return [self.fits[method] for method in PREFERRED if method in self.fits]
@@ -153,7 +159,7 @@ class Comparison(Displayable):
             work * max(self.data.schema.rows.imputations, 1) <= QUICK_CRUDE
             and not problem.priors.spreads
         )
-        return PaperTable(self.leading, self.focus, self.level, quick, MOST_VARIABLES)
+        return PaperTable(self.leading, self.focus, self.level, quick, self.focus.most)
 
     @cached_property
     def risks(self) -> dict[Contrast, tuple[list[Value], pd.DataFrame]]:

@@ -53,6 +53,8 @@ class Focus:
     by: str | None = None
     units: Mapping[str, Unit] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
+    order: tuple[str, ...] = ()  # of the variables, if they are ranked
+    most: int = MOST_VARIABLES
 
     @classmethod
     def on(
@@ -88,7 +90,7 @@ class Focus:
 
     def variables(self, schema: Schema) -> list[str]:
         """The exposure first."""
-        return sorted(schema.predictors, key=lambda name: name != self.exposure)
+        return sorted(self.order or schema.predictors, key=lambda name: name != self.exposure)
 
     def subgroups(self, schema: Schema) -> list[tuple[str, str]]:
         """(variable, by): those asked for, and one for each other pair that interacts."""
@@ -109,7 +111,7 @@ class Focus:
 
     def rounded(self, data: Dataset) -> "Focus":
         """With a round unit near its SD for each straight line, so that lines can be compared."""
-        shown = self.variables(data.schema)[:MOST_VARIABLES]
+        shown = self.variables(data.schema)[: self.most]
         lines = (name for name in shown if self.kind(data.schema, name) == "line")
         return replace(self, units={n: self.units.get(n) or _round_unit(data, n) for n in lines})
 

@@ -94,7 +94,11 @@ class PooledDraws(Draws):
         The Monte Carlo error includes that of having only so many imputations."""
         draws, chains = self._by_imputation(self.values()), len(self.chains.points)
         (means, sds), (_, count, size) = centre_and_spread(draws, self.heavy_tailed), draws.shape
-        scores = (draws - means) / np.where(sds > 0, sds, 1)
+        centres = means.copy()
+        if self.basis.shape.local_scales:  # their global scale has no mean or SD
+            k = size - len(self.basis.shape.correlations.pairs) - 1
+            centres[:, k], sds[:, k] = centre_and_spread(draws[..., k], robust=True)
+        scores = (draws - centres) / np.where(sds > 0, sds, 1)
         found = diagnose(scores.swapaxes(0, 1).reshape(count * chains, -1, size))
         sampled = found["mcse_mean"] ** 2 * (sds**2).mean(axis=0)
         error = np.sqrt(sampled + means.var(axis=0, ddof=1) / count)

@@ -6,12 +6,14 @@ import numpy as np
 
 from bayes_logreg.analysis.comparison import FALSE_ALARMS, Comparison
 from bayes_logreg.analysis.focus import MOST_LEVELS, MOST_VARIABLES, curve_terms, term_variables
+from bayes_logreg.analysis.shortlist import unlisted_terms
 from bayes_logreg.display import Block, Grid, Heading, number, percent, span
 from bayes_logreg.errors import listing, option
 from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.reporting import complete_cases, groups, paper_table, priors, variables, wording
 from bayes_logreg.reporting.export import json_ready
 from bayes_logreg.reporting.findings import findings
+from bayes_logreg.reporting.shortlist import ranking_blocks
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.results.scenarios import levels_of
 
@@ -77,11 +79,12 @@ def test_blocks(comparison: Comparison) -> list[Block]:
 
 
 def _nuisance_terms(comparison: Comparison) -> dict[str, str]:
-    """The coefficients of factors with many levels, each with its factor."""
+    """The coefficients of factors with many levels or off a shortlist, each with its source."""
     schema = comparison.data.schema
     many = {name for name in schema.predictors if len(levels_of(schema, name) or ()) > MOST_LEVELS}
     many.discard(comparison.focus.exposure or "")
-    return {term: n for term, names in term_variables(schema).items() for n in names if n in many}
+    hidden = {term: n for term, names in term_variables(schema).items() for n in names if n in many}
+    return hidden | dict.fromkeys(unlisted_terms(comparison.focus, schema), "the smaller variables")
 
 
 def estimate_blocks(comparison: Comparison) -> list[Block]:
@@ -160,6 +163,7 @@ def blocks(comparison: Comparison) -> list[Block]:
         *findings(comparison, each_variable=False),
         *caveats(comparison),
         *wording.data_sentences(schema),
+        *ranking_blocks(comparison.ranking, comparison.focus),
         *(paper_table.blocks(comparison.paper_table, in_full=False) if schema.predictors else []),
         *complete_cases.blocks(comparison),
         *test_blocks(comparison),
@@ -231,6 +235,8 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
             "verdict": fit.verdict,
             "set_aside": draws.attempts,
         }
+    if comparison.ranking is not None:
+        result["ranking"] = comparison.ranking.reset_index()
     if (tests := comparison.proportional_odds) is not None:
         result["proportional_odds"] = tests.to_dict()
     return json_ready(result | groups.to_dict(comparison))

@@ -13,6 +13,7 @@ from bayes_logreg.errors import listing
 from bayes_logreg.estimators.methods import METHODS
 from bayes_logreg.reporting import groups, methods
 from bayes_logreg.reporting import variables as words
+from bayes_logreg.reporting.shortlist import ranking_sentences
 from bayes_logreg.results.contrasts import partners, value_text
 
 MOST_FINDINGS = 10
@@ -120,6 +121,7 @@ def findings(comparison: Comparison, each_variable: bool = True) -> list[str]:
         said.append("The model has no slopes, so there are no odds ratios to report.")
     else:
         answer, tests = exposure_sentences(comparison), test_sentences(comparison)
+        answer += ranking_sentences(comparison.ranking, focus)
         if focus.exposure:
             said += [*answer, *tests]
         else:

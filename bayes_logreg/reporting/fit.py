@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from itertools import compress
 
+from bayes_logreg.analysis.focus import Focus
+from bayes_logreg.analysis.shortlist import ranking, shortlisted, unlisted_terms
 from bayes_logreg.display import Block, Grid, Heading, number, percent, span
 from bayes_logreg.errors import listing, plural
 from bayes_logreg.estimators.draws import Draws
 from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.reporting import imputation, wording
+from bayes_logreg.reporting.shortlist import ranking_blocks
 from bayes_logreg.results.fit import Fit
 
 
@@ -69,6 +72,8 @@ def notes(fit: Fit) -> tuple[str, ...]:
 
 def blocks(fit: Fit) -> list[Block]:
     """The fit as headings, sentences and tables."""
+    focus = shortlisted(Focus(), fit)
+    left = unlisted_terms(focus, fit.schema)
     rows = [
         [
             str(term),
@@ -76,13 +81,15 @@ def blocks(fit: Fit) -> list[Block]:
             number(row.se),
             span(row.lower, row.upper, 4),
         ]
-        for term, row in fit.summary().iterrows()
+        for term, row in fit.summary().drop(left).iterrows()
     ]
     draws, separation = fit._estimate.draws, fit._estimate.infinite
     return [
         Heading(f"{TITLES[fit.method]}: {fit.schema.encoder.text}"),
         *wording.data_sentences(fit.schema),
+        *ranking_blocks(ranking(fit), focus),
         Grid(["term", "estimate", "se", fit.interval_label()], rows),
+        *([f"{len(left):,} smaller ones are in summary()."] if left else []),
         *([sampling_verdict(draws)] if draws else []),
         *([wording.separation_sentence(separation, fit.schema)] if separation else []),
         *fit.notes,

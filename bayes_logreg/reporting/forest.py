@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib import ticker
 
 from bayes_logreg.analysis.comparison import Comparison
-from bayes_logreg.analysis.focus import MOST_VARIABLES
 from bayes_logreg.analysis.paper_table import PaperTable
 from bayes_logreg.display import percent
 from bayes_logreg.numerics.blocks import Array
@@ -29,7 +28,7 @@ def forest_rows(comparison: Comparison) -> ForestRows:
         return [(t, {m: table.loc[t, m].to_numpy() for m in fits}) for t in data.schema.terms]
     focus = comparison.focus.rounded(data)
     rows: ForestRows = []
-    tables = [PaperTable(fit, focus, level, False, MOST_VARIABLES) for fit in fits.values()]
+    tables = [PaperTable(fit, focus, level, False, focus.most) for fit in fits.values()]
     for entries in zip(*(table.entries for table in tables), strict=True):
         for ratios in zip(*(entry.adjusted for entry in entries), strict=True):
             numbers = (np.array([each.estimate, each.lower, each.upper]) for each in ratios)

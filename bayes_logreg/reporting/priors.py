@@ -42,8 +42,12 @@ def statement_name(statement: Statement, schema: Schema) -> str:
 
 
 def _statements(schema: Schema) -> tuple[Statement, ...]:
-    """As they are shown: the cuts of ordered classes share one."""
+    """As they are shown: the cuts of ordered classes share one, and so do a horseshoe's terms."""
     statements, family = schema.joint_prior.statements, find_family(schema.outcome.family)
+    if len(local := schema.joint_prior.local_statements) > 1:
+        shared = local[0]._replace(term=f"each of {len(local):,} terms", meaning="named", unit=1.0)
+        others = [each for each in statements if each.prior != shared.prior]
+        statements = (*others[:1], shared._replace(crossed=False), *others[1:])
     if not family.ordered:
         return statements
     cuts = len(schema.outcome.classes) - 1
@@ -84,6 +88,9 @@ def _explanations(schema: Schema) -> list[str]:
         ),
         "A curve's bends together may be as large as its trend over two standard "
         "deviations.": "bends" in meanings,
+        "The regularised horseshoe (Piironen and Vehtari, 2017) is stated by the number of terms "
+        "expected to matter. Its slab is their prior SD, between two values or over two standard "
+        "deviations.": bool(schema.joint_prior.local_scales),
         "Each prior holds for the difference between any two classes.": len(
             schema.joint_prior.mixing
         )
