@@ -301,6 +301,7 @@ def test_group_slopes_match_a_long_run_and_give_a_new_centres_interval():
         [0.025, 0.975], abs=0.008
     )
     predicted = fit.predict(bcg()).probability.to_numpy()
+    assert fit.predict().probability.to_numpy() == pytest.approx(predicted)
     assert np.abs(np.log(predicted * bcg().n / bcg().tb)[bcg().tb > 50]).max() < 0.1
 
 
