@@ -356,3 +356,18 @@ def test_posterior_matches_rstanarm_on_grouped_counts():
     """The figures are from rstanarm under the default prior."""
     model = blr.Model("Menarche ~ Age", public("MASS", "menarche"), trials="Total")
     assert_matches_posterior(model.fit().summary().loc["Age"], 1.60667, 0.05740)
+
+
+@pytest.mark.parametrize("sampler", ["nuts", "independence"])
+def test_directions_that_the_rows_cannot_see_keep_their_prior(sampler):
+    """Sixteen copies of a column act as one whose prior is four times as wide."""
+    data, copies, sd = blr.study_hours(), 16, 0.1
+    X = np.tile(data.hours.to_numpy()[:, None], copies)
+    fit = blr.Model.from_arrays(X, data.passed, priors=blr.Normal(0, sd)).fit(sampler=sampler)
+    slope, _, weight = quadrature(data.hours, data.passed, 4 * sd, data.hours.mean())
+    mean, spread = moments(slope, weight)
+    own = np.hypot(spread / copies, sd * np.sqrt(1 - 1 / copies))
+    assert_matches_posterior(fit.summary().loc["x3"], mean / copies, own)
+    total = fit.idata.posterior["coef"].to_numpy()[..., 1:].sum(axis=-1)
+    assert total.mean() == pytest.approx(mean, abs=4 * spread / np.sqrt(1000))
+    assert total.std() == pytest.approx(spread, rel=4 / np.sqrt(1000))

@@ -17,7 +17,7 @@ from bayes_logreg.estimators.estimate import Basis
 from bayes_logreg.estimators.map import posterior_mode
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.cone import unit_rows
-from bayes_logreg.sampling import independence
+from bayes_logreg.sampling import independence, unseen
 from bayes_logreg.sampling.chains import SMALLEST_ESS, Chains, rough_diagnostics
 from bayes_logreg.sampling.local_scales import following_local_scales
 from bayes_logreg.sampling.whitening import (
@@ -167,7 +167,9 @@ def fit(problem: Problem, sampling: Sampling) -> Draws:
             "fewer draws."
         )
     attempts: list[str] = []
-    for run in _runs(problem, whitening, sampling):
+    whitening, aside = unseen.set_aside(problem, whitening)
+    for sampled in _runs(problem, whitening, sampling):
+        run = unseen.restore(sampled, aside, int(sampling.seed))
         estimate = Draws(Basis.of(problem), run, int(sampling.seed), heavy_tailed, tuple(attempts))
         if plainly_mixed(estimate) or not estimate.complaints:
             break

@@ -65,7 +65,8 @@ class Whitening(NamedTuple):
     @property
     def dimension(self) -> int:
         scales = len(self.spread_centre) + len(self.local_centre)
-        return len(self.centre) + self.inner_centre.size + scales
+        outer = self.axes.shape[1] + self.local_axes.shape[1]
+        return outer + self.inner_centre.size + scales
 
 
 class Form(NamedTuple):
