@@ -22,7 +22,9 @@ def test_groups_are_named_only_on_request(command, csv, tmp_path):
     arguments = ["compare", csv(data), "y ~ x + (1 | patient)"]
     files = [tmp_path / name for name in ("report.html", "table.csv", "plot.svg")]
     extras = ["--report", files[0], "--table", files[1], "--plot", files[2], "--checks"]
-    status, listed, _ = command(*arguments, "--groups", *extras)
+    forest = tmp_path / "groups.svg"
+    status, listed, _ = command(*arguments, "--groups", "--groups-plot", forest, *extras)
+    assert "MRN-39" in forest.read_text()
     assert (status, listed.count("MRN-")) == (0, 40)
     assert len(command(*arguments, "--groups", "--json")[1]["groups"]) == 40
     model = blr.Model(arguments[2], data)

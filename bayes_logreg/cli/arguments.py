@@ -116,6 +116,7 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     add("--paper-table", metavar="FILE", help="crude and adjusted, by the last method listed")
     add("--table", metavar="FILE", help="every estimate. Both: .docx .xlsx .html .csv .md .tex")
     add("--plot", metavar="FILE", help="the overview as .png, .svg or .pdf")
+    add("--groups-plot", metavar="FILE", help="a forest plot of the groups, by name")
     add("--report", metavar="FILE.html", help="a self-contained report")
     add("--save", metavar="FILE.nc", help="the fit of the last method listed")
     add("--save-data", action="store_true", help="put the training rows into the saved fit")

@@ -28,8 +28,8 @@ SAMPLING_OPTIONS = ("sampler", "draws", "chains", "seed")
 
 def _check_outputs(options: Namespace) -> None:
     """Find out before the work, not after it, that a file cannot be written."""
-    tables = options.table, options.paper_table
-    paths = [p for p in (*tables, options.plot, options.report, options.save) if p is not None]
+    tables, figures = (options.table, options.paper_table), (options.plot, options.groups_plot)
+    paths = [p for p in (*tables, *figures, options.report, options.save) if p is not None]
     source = (
         "/dev/stdin" if options.data == "-" else options.data and os.path.expanduser(options.data)
     )
@@ -38,8 +38,8 @@ def _check_outputs(options: Namespace) -> None:
         raise InputError("Two outputs have the same file name; give each its own.")
     for table in filter(None, tables):
         check_extension(table, export.TABLE_FORMATS)
-    if options.plot:
-        check_extension(options.plot, export.FIGURE_FORMATS)
+    for figure in filter(None, figures):
+        check_extension(figure, export.FIGURE_FORMATS)
     if options.save_data and not options.save:
         raise InputError("--save-data needs a file; give --save FILE.nc as well.")
 
@@ -74,10 +74,13 @@ def _by_name(flag: str, pairs: list[str] | None, model: Model) -> dict[str, str]
 def _write_plot(comparison: Comparison, path: str) -> None:
     from bayes_logreg.reporting import plots
 
-    if comparison.lists_groups:
-        export.write_figure(plots.groups(comparison, level=comparison.level), path)
-    else:
-        export.write_figure(plots.overview(comparison), path)
+    export.write_figure(plots.overview(comparison), path)
+
+
+def _write_groups_plot(comparison: Comparison, path: str) -> None:
+    from bayes_logreg.reporting import plots
+
+    export.write_figure(plots.groups(comparison, level=comparison.level), path)
 
 
 def _write_report(model: Model, path: str, arguments: list[str], **keywords: Any) -> None:
@@ -104,7 +107,7 @@ def run(options: Namespace, arguments: list[str]) -> Iterator[str]:
     performance.check_options(options)
 
     model = _build_model(options)
-    if options.groups and not model.data.schema.groups:
+    if (options.groups or options.groups_plot) and not model.data.schema.groups:
         raise InputError("--groups needs groups to list; add (1 | column) to the formula.")
     asked = {"level": options.level, **sampling}
     focus: dict[str, Any] = {
@@ -128,6 +131,7 @@ def run(options: Namespace, arguments: list[str]) -> Iterator[str]:
             model.paper_table(methods[-1], **focus, **asked), options.paper_table
         ),
         "plot": lambda: _write_plot(comparison, options.plot),
+        "groups_plot": lambda: _write_groups_plot(comparison, options.groups_plot),
         "report": lambda: _write_report(
             model,
             options.report,
