@@ -168,7 +168,7 @@ def test_a_square_is_found_among_more_columns_than_rows():
 def test_a_scikit_learn_pipeline_of_products_gives_the_formulas_answer():
     data = spelled(2)
     steps = PolynomialFeatures(include_bias=False), StandardScaler()
-    pipeline = make_pipeline(*steps, BayesianLogisticRegression("map")).fit(
+    pipeline = make_pipeline(*steps, BayesianLogisticRegression("map", priors=None)).fit(
         data[["x", "year"]], data.y
     )
     expected = predictions("poly(x, 2) + poly(z, 2) + x:z", data)[:, 0]

@@ -104,6 +104,6 @@ def test_an_average_over_given_rows_counts_their_weights():
 
 def test_one_binary_row_per_group_is_refused():
     data = DATA.assign(id=range(80))
-    with pytest.raises(blr.InputError, match=r"single yes-or-no outcome.*drop \(1 \| id\)"):
+    with pytest.raises(blr.InputError, match=r"single outcome.*drop \(1 \| id\)"):
         blr.Model("y ~ x + (1 | id)", data)
     assert blr.Model("y ~ x + (1 | id)", data, trials=5).data.schema.rows.used == 80
