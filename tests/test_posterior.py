@@ -7,6 +7,7 @@ from dataclasses import replace
 import numba
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 from arviz_stats.base import array_stats
 from conftest import assert_matches_posterior, moments, public, quadrature, rare_exposure, simulated
@@ -18,6 +19,7 @@ from bayes_logreg.estimators import posterior
 from bayes_logreg.estimators.posterior import whiten
 from bayes_logreg.sampling import independence, native, nuts
 from bayes_logreg.sampling.chains import rough_diagnostics
+from bayes_logreg.sampling.log_density import graph
 from bayes_logreg.sampling.proposal import Proposal
 from bayes_logreg.sampling.whitening import Form, unwhiten
 
@@ -103,6 +105,7 @@ MODELS = {
         },
     ),
 }
+SLOW_TO_COMPILE = ("multinomial", "ordinal slopes")  # about a minute each
 
 
 def numpy_density(problem, whitening, z):
@@ -114,14 +117,24 @@ def numpy_density(problem, whitening, z):
     )
 
 
+def interpreted(structure):
+    mode = pytensor.compile.Mode("py", optimizer=None)
+    return pytensor.function(*graph(structure), mode=mode, on_unused_input="ignore")
+
+
 @pytest.mark.parametrize("name", MODELS)
-def test_compiled_pymc_density_equals_numpy(name):
+def test_compiled_pymc_density_equals_numpy(name, monkeypatch, request):
     formula, keywords = MODELS[name]
     problem = blr.Model(formula, grouped_data(), **keywords).data.problem
     whitening = whiten(problem)
-    (density, table, _arrays), size = nuts.compiled_model(problem, whitening), whitening.dimension
+    slow = name in SLOW_TO_COMPILE and not request.config.getoption("--compile-all")
+    if slow:
+        monkeypatch.setattr(native, "log_density", interpreted)
+    (density, table, arrays), size = nuts.compiled_model(problem, whitening), whitening.dimension
 
     def compiled(z):
+        if slow:
+            return density(z, *arrays)
         gradient, value = np.empty(size), np.empty(1)
         pointers = (a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (z, gradient, value))
         assert density.ctypes(size, *pointers, table.ctypes.data) == 0
@@ -155,6 +168,8 @@ def test_to_pymc_has_the_density_and_the_variables_of_a_fit(name):
     formula, keywords = MODELS[name]
     ours = blr.Model(formula, grouped_data(), **keywords)
     fit, model = ours.fit(sampler="independence", draws=10, chains=1), ours.to_pymc()
+    for variable in model.free_RVs:  # PyMC cannot transform a model that has starting values
+        model.set_initval(variable, None)
     model = pm.model.transform.conditioning.remove_value_transforms(model)
     outputs = [*model.replace_rvs_by_values([model["coef"]]), model.logp(jacobian=False)]
     evaluate = model.compile_fn(outputs, inputs=model.value_vars, mode="FAST_COMPILE")

@@ -101,9 +101,8 @@ def _symbols(record: Any) -> Any:
     return record(*(pt.tensor(dtype=d, shape=(None,) * n) for d, n in layout(record).values()))
 
 
-@pytensor.config.change_flags(**SETTINGS)
-def compile_log_density(structure: Structure) -> Any:
-    """A numba function (z, *numbers, *whitening) -> (log density, gradient), for any shapes."""
+def graph(structure: Structure) -> tuple[list[Any], list[Any]]:
+    """The inputs (z, *numbers, *whitening), and the outputs: the log density and its gradient."""
     z, numbers, whitening = pt.dvector(), _symbols(Numbers), _symbols(Whitening)
     model, kind = _model(structure, numbers, whitening), structure.locally_scaled
     own = shrunk(z, whitening, kind, pt) if kind else None
@@ -111,10 +110,11 @@ def compile_log_density(structure: Structure) -> Any:
     values, scaled = _values(structure, numbers, point, own)
     density = graph_replace(model.logp(), dict(zip(model.value_vars, values, strict=True)))
     density = rewrite_pregrad(density + whitened + scaled)
-    function = pytensor.function(
-        [z, *numbers, *whitening],
-        [density, pt.grad(density, z)],
-        mode="NUMBA",
-        on_unused_input="ignore",
-    )
-    return function.vm.jit_fn
+    return [z, *numbers, *whitening], [density, pt.grad(density, z)]
+
+
+@pytensor.config.change_flags(**SETTINGS)
+def compile_log_density(structure: Structure) -> Any:
+    """The graph as a numba function, for any shapes."""
+    inputs, outputs = graph(structure)
+    return pytensor.function(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
