@@ -49,6 +49,9 @@ def compare_formulas(
     first, *others = (model.data.problem.counts for model in models.values())
     if not all(np.array_equal(first, counts) for counts in others):
         raise InputError("Formulas can be compared only if they have the same outcome.")
+    sets = [np.asarray(model.data.problem.family.sets) for model in models.values()]
+    if not all(np.array_equal(sets[0], each) for each in sets):
+        raise InputError("Formulas can be compared only if they have the same strata(), or none.")
     return rank_checks(
         {formula: model.check(method, seed=seed) for formula, model in models.items()}
     )

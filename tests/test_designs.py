@@ -400,3 +400,11 @@ def test_group_slopes_are_reported_and_groups_named_only_on_request():
     labels = [label.get_text() for label in blr.plots.groups(listed).axes[0].get_yticklabels()]
     assert labels[-1] == "(a new group)"
     assert set(labels[:-1]) == set(data.study)
+
+
+def test_formulas_are_ranked_only_on_the_same_sets():
+    data = public("datasets", "infert")
+    ranked = blr.compare_formulas(["case ~ induced + strata(stratum)", INFERT], data, method="map")
+    assert ranked.index[0] == INFERT
+    with pytest.raises(blr.InputError, match="same strata"):
+        blr.compare_formulas(["case ~ induced", INFERT], data, method="map")
