@@ -1,4 +1,4 @@
-"""Matched sets and ordered outcomes beside R and statsmodels: python benchmarks/designs.py RSCRIPT
+"""Matched sets, ordered outcomes and group slopes: python benchmarks/designs.py RSCRIPT
 
 R needs the packages survival and ordinal. Every tool starts from a table in memory.
 """
@@ -6,6 +6,7 @@ R needs the packages survival and ordinal. Every tool starts from a table in mem
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from timing import add_row, seconds, start_table
 import bayes_logreg as blr
 
 NAMES = [f"x{j}" for j in range(5)]
+ORDERED = pd.CategoricalDtype(range(4), ordered=True)
 TERMS = "y ~ " + " + ".join(NAMES)
 
 
@@ -74,16 +76,45 @@ def mle_table(rscript):
             add_row(kind, rows, *(1000 * each for each in times))
 
 
+def our_rate(kind, frame):
+    """The least bulk ESS of the slopes, for each second of a fit that is already compiled."""
+    model(kind, frame.head(100)).fit(sampler="nuts")
+    start = time.perf_counter()
+    fit = model(kind, frame).fit()
+    spent = time.perf_counter() - start
+    return fit.summary().ess_bulk[NAMES].min() / spent
+
+
+def bambis_rate(kind, frame):
+    """Its second fit, with the slopes' prior that ours has on these columns."""
+    import arviz as az
+    import bambi as bmb
+
+    if kind == "ordered":
+        formula, family, frame = TERMS, "cumulative", frame.astype({"y": ORDERED})
+    else:
+        formula, family = TERMS + " + (1 + x0 | set)", "bernoulli"
+    spread = bmb.Prior("Exponential", lam=1)
+    priors = {
+        "common": bmb.Prior("Normal", mu=0, sigma=1.25),
+        "group_specific": bmb.Prior("Normal", mu=0, sigma=spread),
+    }
+    for draws in (10, 1000):
+        start = time.perf_counter()
+        found = bmb.Model(formula, frame, family=family, priors=priors).fit(
+            draws, draws // 2, chains=4, cores=2, inference_method="nutpie", progressbar=False
+        )
+    spent = time.perf_counter() - start
+    return min(az.ess(found, var_names=NAMES)[name].item() for name in NAMES) / spent
+
+
 def posterior_table():
-    start_table("Posterior, already compiled", "Design", "Rows", "Seconds", "Least bulk ESS")
+    start_table("Posterior, effective draws a second", "Design", "Rows", "Ours", "Bambi")
     for kind in ("matched", "ordered", "slopes"):
         for rows in (500, 5_000):
-            frame, least = simulate(kind, rows), []
-
-            def work(kind=kind, frame=frame, least=least):
-                least.append(model(kind, frame).fit().summary().ess_bulk.min())
-
-            add_row(kind, rows, seconds(work, budget=0, least=1), least[-1])
+            frame = simulate(kind, rows)
+            beside = kind != "matched" and rows == 500  # Bambi has no conditional likelihood
+            add_row(kind, rows, our_rate(kind, frame), bambis_rate(kind, frame) if beside else None)
 
 
 if __name__ == "__main__":
