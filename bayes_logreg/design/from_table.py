@@ -275,6 +275,8 @@ def from_table(
     outline = Encoder(text, ["any"]).formula  # all but what `.` stands for
     table, roles = _roles(source_table, outline, options)
     encoder = Encoder(text, _dot_columns(text, outline, table, roles, unnamed=options.arrays))
+    if "." not in text:  # parsing is much of a small fit's time
+        encoder.formula = outline
     formula, reader = encoder.formula, CellReader(table, options.missing, options.real)
     all_rows = _read_columns(reader, formula, roles, options)
     notes = reader.notes()

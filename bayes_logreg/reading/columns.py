@@ -52,9 +52,7 @@ def incomplete_rows(columns: Mapping[str, Column], rows: int) -> Array:
 
 def number_label(number: float) -> str:
     """2.0 as '2'."""
-    return (
-        str(int(number)) if number == round(number) and abs(number) < 1e16 else repr(float(number))
-    )
+    return str(int(number)) if number % 1 == 0 and abs(number) < 1e16 else repr(float(number))
 
 
 def level_key(level: object) -> str:
@@ -77,4 +75,4 @@ def as_labels(column: Column) -> Labels:
     codes, values = pd.factorize(column, sort=True)
     if column.dtype == bool:
         return Labels(codes, tuple(str(value) for value in values))
-    return Labels(codes, tuple(map(number_label, values)))
+    return Labels(codes, tuple(map(number_label, values.tolist())))
