@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import Block, Grid, Heading, number, percent, span
 from bayes_logreg.errors import option
 from bayes_logreg.results.fit import Fit
 from bayes_logreg.results.groups import NEW_GROUP
 
 
-def has_slopes(fit: Fit) -> bool:
-    return any(each.effect.column is not None for each in fit.schema.effects)
+def has_slopes(schema: Schema) -> bool:
+    return any(each.effect.column is not None for each in schema.effects)
 
 
 def spread_sentences(fit: Fit, level: float) -> list[str]:
@@ -22,7 +23,7 @@ def spread_sentences(fit: Fit, level: float) -> list[str]:
     if not schema.effects:
         return []
     summary = fit.summary(level)
-    slopes = fit.group_slopes(level) if has_slopes(fit) else pd.DataFrame()
+    slopes = fit.group_slopes(level) if has_slopes(fit.schema) else pd.DataFrame()
 
     def interval(row: Any) -> str:
         return f"({percent(level)} interval {number(row.lower, 2)} to {number(row.upper, 2)})"
@@ -68,7 +69,7 @@ def blocks(comparison: Comparison) -> list[Block]:
         Heading("Group effects (log odds, relative to the overall ones)"),
         _grid(fit.group_effects(level), "mean", level),
     ]
-    if has_slopes(fit):
+    if has_slopes(fit.schema):
         found.append(Heading("Each group's own odds ratio, shrunken"))
         found.append(_grid(fit.group_slopes(level), "odds ratio", level))
     return found
@@ -81,7 +82,7 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
     fit, level, found = comparison["posterior"], comparison.level, {}
     if comparison.lists_groups:
         found["groups"] = fit.group_effects(level).reset_index()
-    if has_slopes(fit):
+    if has_slopes(fit.schema):
         slopes = fit.group_slopes(level).reset_index()
         found["group_slopes"] = slopes[(slopes.group == NEW_GROUP) | comparison.lists_groups]
     return found
@@ -90,10 +91,10 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
 def log_odds_ratios(fit: Fit, level: float) -> dict[str, pd.DataFrame]:
     """For a forest plot, by what its axis measures: the slopes, or else the intercepts."""
     limits = ["estimate", "lower", "upper"]
-    table = np.log(fit.group_slopes(level)) if has_slopes(fit) else fit.group_effects(level)
+    table = np.log(fit.group_slopes(level)) if has_slopes(fit.schema) else fit.group_effects(level)
     return {
         f"odds ratio of {each.term} in each {each.grouping}"
-        if has_slopes(fit)
+        if has_slopes(fit.schema)
         else f"odds against a typical {each.grouping}": table.loc[each.name, limits]
         for each in fit.schema.effects
         if each.name in table.index

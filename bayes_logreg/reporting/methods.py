@@ -12,6 +12,7 @@ from bayes_logreg.estimators.methods import METHODS, TITLES
 from bayes_logreg.families import find_family
 from bayes_logreg.priors.normal import DEFAULT
 from bayes_logreg.reporting import wording
+from bayes_logreg.reporting.groups import has_slopes
 from bayes_logreg.reporting.priors import prior_sentence, spread_priors
 from bayes_logreg.results.fit import Fit
 
@@ -67,7 +68,8 @@ def subject_specific(schema: Schema) -> list[str]:
         return []
     return [
         f"The odds ratios are subject-specific: they compare rows within the same "
-        f"{listing(schema.groups)}. Those for the whole population lie nearer to 1."
+        f"{listing(schema.groups)}. Those for the whole population "
+        + ("may differ." if has_slopes(schema) else "lie nearer to 1.")
     ]
 
 
