@@ -20,6 +20,7 @@ POINT_METHODS = ["mle", "firth", "map"]
 
 def pytest_addoption(parser):
     parser.addoption("--compile-all", action="store_true", help="also the slowest samplers")
+    parser.addoption("--rewrite-docs", action="store_true", help="renew the manual's outputs")
 
 
 @cache
