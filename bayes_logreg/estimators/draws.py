@@ -13,6 +13,7 @@ from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.estimators.estimate import Estimate, Intervals, Quantities, Scale
 from bayes_logreg.numerics.blocks import Array, slices
 from bayes_logreg.numerics.quantiles import equal_tailed
+from bayes_logreg.numerics.sparsity import sparse_if_cheaper
 from bayes_logreg.priors.correlations import mixed
 from bayes_logreg.sampling.chains import Chains, diagnose, poor_mixing
 from bayes_logreg.sampling.importance import smoothed_weights
@@ -63,7 +64,7 @@ class Draws(Estimate):
     def reported(self) -> Array:
         """(chains, draws, ...): the coefficients in the user's units, spreads and correlations."""
         shape, flat = self.basis.shape, self.points
-        user = flat[:, : shape.coefficients] @ self.basis.to_user.T
+        user = flat[:, : shape.coefficients] @ sparse_if_cheaper(self.basis.to_user).T
         both = np.hstack([user, shape.spreads_and_correlations(flat)])
         return both.reshape(*self.chains.points.shape[:2], -1)
 

@@ -13,6 +13,7 @@ from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.estimators.estimate import Estimate, Intervals, Quantities, Scale
 from bayes_logreg.families.family import Limits
 from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.sparsity import sparse_if_cheaper
 
 STEP = 1e-4  # standard errors, for numerical derivatives
 MOST_TURNS = 25
@@ -52,7 +53,7 @@ class Point(Estimate):
 
     def moments(self, functionals: Array | None = None) -> tuple[Array, Array]:
         functionals = self._functionals(functionals)
-        variances = np.vecdot(functionals @ self.covariance, functionals)
+        variances = np.vecdot(sparse_if_cheaper(functionals) @ self.covariance, functionals)
         return functionals @ self.point, np.sqrt(np.abs(variances))
 
     def intervals(self, level: float, functionals: Array | None = None) -> Intervals:

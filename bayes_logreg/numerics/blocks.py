@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ContextDecorator
 from functools import cache, cached_property, reduce
 from operator import add
-from threading import Lock
+from threading import Lock, current_thread
 from typing import Any
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be limited)
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
@@ -17,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 type Array = NDArray[Any]
 
 BLOCK_CELLS = 2**18
+WORKER = "bayes_logreg_worker"
 
 
 class _SingleThreadedBlas(ContextDecorator):
@@ -61,12 +63,16 @@ def _workers(process: int, count: int) -> ThreadPoolExecutor:
     # Until it has freed something large, glibc hands each temporary array's memory back to the
     # system and asks for it again, which can triple the time that a block takes.
     bytes(64 * BLOCK_CELLS)
-    return ThreadPoolExecutor(count)
+    return ThreadPoolExecutor(count, WORKER)
 
 
-def _on_all_cores[T](work: Callable[[slice], T], blocks: list[slice]) -> Iterator[T]:
+def on_all_cores[J, T](work: Callable[[J], T], jobs: Iterable[J]) -> Iterator[T]:
+    """`work(job)` for each job, in order. Work that shares out more does that part itself."""
+    if current_thread().name.startswith(WORKER):
+        yield from map(work, jobs)
+        return
     with single_threaded_blas:
-        yield from _workers(os.getpid(), cores()).map(work, blocks)
+        yield from _workers(os.getpid(), cores()).map(np.errstate(**np.geterr())(work), jobs)
 
 
 def slices(length: int, size: int) -> list[slice]:
@@ -80,13 +86,12 @@ def map_blocks[T](
     """`work(block)` for each block, in order, of a table with `width` numbers in a row.
 
     The blocks depend on the shape alone, so sums come out the same on any number of cores.
-    `work` must not call this function: it would wait for the thread that it is on.
     """
     size = max(BLOCK_CELLS // width, least)
     if rows <= size:
         return [work(slice(0, size))]
     count = 2 * math.ceil(rows / size / 2)  # equal blocks in pairs leave no core waiting long
-    return _on_all_cores(work, slices(rows, math.ceil(rows / count)))
+    return on_all_cores(work, slices(rows, math.ceil(rows / count)))
 
 
 def sum_blocks(work: Callable[[slice], Array], rows: int, width: int) -> Array:

@@ -26,6 +26,20 @@ class Scaling:
     highest: Array
     unit: Array  # in the user's units: the range of a two-valued column, else two SDs
 
+    @classmethod
+    def as_it_is(cls, design: Array, intercept: bool) -> "Scaling":
+        """For a design that was made from a working one, and has no other units."""
+        zeros, ones = np.zeros(design.shape[1]), np.ones(design.shape[1])
+        return cls(
+            intercept,
+            zeros,
+            ones,
+            design.mean(axis=0),
+            design.min(axis=0),
+            design.max(axis=0),
+            ones,
+        )
+
     @cached_property
     def to_user(self) -> Array:
         """(terms, terms): user's coefficients = to_user @ working coefficients."""

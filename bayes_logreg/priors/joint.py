@@ -15,6 +15,7 @@ import numpy as np
 
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.small_matrices import Small
+from bayes_logreg.numerics.sparsity import inverse_of, sparse_if_cheaper
 from bayes_logreg.priors.correlations import Correlations, mixed, unmixed
 from bayes_logreg.priors.normal import Normal
 from bayes_logreg.priors.prior import LocallyScaled, Prior, Spread
@@ -201,7 +202,7 @@ class Priors:
     def inverse(self) -> Array:
         """Of `matrix`. What rounding left of a zero is made zero."""
         size = np.abs(self.matrix).max(axis=1)
-        inverse = np.linalg.inv(self.matrix / size[:, None])
+        inverse = inverse_of(self.matrix / size[:, None])
         inverse[np.abs(inverse) < 1e-13 * np.abs(inverse).max(axis=0)] = 0
         return inverse / size
 
@@ -307,7 +308,9 @@ class Priors:
             @ np.moveaxis(block.of(self.jacobian.T), 0, 2)
             for block in self.coefficient_blocks
         ]
-        return self.jacobian.T @ np.concatenate([part.reshape(-1, len(z)) for part in parts])
+        return sparse_if_cheaper(self.jacobian.T) @ np.concatenate(
+            [part.reshape(-1, len(z)) for part in parts]
+        )
 
     @cached_property
     def _precision(self) -> Array:
