@@ -4,10 +4,13 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import special
 
-from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.blocks import Array, map_blocks
+from bayes_logreg.sampling import many_parameters
 
-LARGEST_R_HAT = 1.01
+FEW_PARAMETERS = 50
+LARGEST_R_HAT = 1.01  # among that few
 SMALLEST_ESS = 400
 LEAST_ACCEPTANCE = 0.25
 LARGEST_PARETO_K = 0.7
@@ -18,7 +21,7 @@ class Chains:
     """Draws in working units, with the sampler's own statistics for each."""
 
     points: Array  # (chains, draws, parameters)
-    sampler: str  # "nuts" or "independence"
+    sampler: str  # "hmc", "nuts" or "independence"
     stats: dict[str, Array] = field(default_factory=dict)  # each (chains, draws)
     pareto_k: float = np.nan  # of the independence sampler's weights
 
@@ -48,6 +51,16 @@ def _at_least_two_chains(draws: Array) -> Array:
 
 def diagnose(draws: Array) -> dict[str, Array]:
     """ArviZ's diagnostics for each parameter of (chains, draws, parameters)."""
+    chains, length, size = draws.shape
+    if size > FEW_PARAMETERS and chains > 1:
+
+        def of(some: slice) -> Array:
+            with np.errstate(all="ignore"):
+                return many_parameters.diagnose(np.moveaxis(draws[..., some], -1, 0).copy())
+
+        found = np.hstack(list(map_blocks(of, size, 4 * chains * length, 1)))
+        return dict(zip(("mcse_mean", "ess_bulk", "ess_tail", "r_hat"), found, strict=True))
+
     from arviz_stats.base import array_stats
 
     by_parameter = np.ascontiguousarray(np.moveaxis(draws, -1, 0))
@@ -82,13 +95,24 @@ def rough_diagnostics(draws: Array) -> tuple[Array, Array]:
     return chains * (length // batch) / between(batch), r_hat
 
 
+def largest_r_hat(parameters: int) -> float:
+    """The largest of many is larger by chance, so the limit grows to keep false alarms as rare.
+
+    Between eight half chains that have mixed, R-hat - 1 goes as a chi-square on 7 degrees.
+    """
+    many, few = special.chdtri(
+        7, 0.05 / np.array([max(parameters, FEW_PARAMETERS), FEW_PARAMETERS])
+    )
+    return round(1 + (LARGEST_R_HAT - 1) * many / few, 3)
+
+
 def poor_mixing(diagnostics: dict[str, Array]) -> list[str]:
     """What R-hat and ESS find wrong; empty if nothing is."""
-    r_hat = diagnostics["r_hat"].max()
+    r_hat, limit = diagnostics["r_hat"].max(), largest_r_hat(len(diagnostics["r_hat"]))
     ess = np.minimum(diagnostics["ess_bulk"], diagnostics["ess_tail"]).min()
     found = []
-    if not r_hat <= LARGEST_R_HAT:
-        found.append(f"R-hat is {r_hat:.3f} (should be at most {LARGEST_R_HAT})")
+    if not r_hat <= limit:
+        found.append(f"R-hat is {r_hat:.3f} (should be at most {limit})")
     if not ess >= SMALLEST_ESS:
         found.append(f"ESS is {ess:.0f} (should be at least {SMALLEST_ESS})")
     return found
