@@ -17,7 +17,7 @@ from bayes_logreg.numerics.blocks import Array, map_blocks, sum_blocks
 
 def matrix_width(problem: Problem, points: Array) -> int:
     """The width for `map_blocks` when a block meets a terms x terms matrix for each point."""
-    return (min(problem.shape.terms, 128) // 2 + 1) * math.prod(points.shape[:-1])
+    return (min(problem.row_length, 128) // 2 + 1) * math.prod(points.shape[:-1])
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,23 @@ class NegativeLogLikelihood:
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         """The value and the gradient."""
-        problem = self.problem
+        value, gradient = self.at_many(point)
+        return float(value), gradient
+
+    def at_many(self, points: Array) -> tuple[Array, Array]:
+        problem, each = self.problem, points.shape[:-1]
 
         def on(rows: slice) -> Array:
-            fitted = problem.fitted(point, rows)
+            fitted = problem.fitted(points, rows)
             observed = problem.counts[:, rows], problem.trials[rows]
-            gradient = fitted.residuals(*observed) @ problem.design[rows]
-            return np.append(fitted.loss(*observed), problem.shape.functionals(gradient.ravel()))
+            residuals = fitted.residuals(*observed)
+            gradient = residuals.reshape(-1, residuals.shape[-1]) @ problem.matrix(rows)
+            gradient = problem.shape.functionals(gradient.reshape(*each, -1))
+            return np.concatenate([fitted.loss(*observed)[..., None], gradient], axis=-1)
 
-        both = problem.sum_over_rows(on, width=max(8, problem.shape.terms // 3))
-        return both[0], both[1:]
+        width = max(8, problem.row_length // 3, math.prod(each) * problem.family.cost)
+        both = problem.sum_over_rows(on, width)
+        return both[..., 0], both[..., 1:]
 
     def curvature(self, point: Array) -> Array:
         """The Hessian, which is also the Fisher information. Several points give one each."""
@@ -45,7 +52,7 @@ class NegativeLogLikelihood:
 
         def on(rows: slice) -> Array:
             observed = problem.counts[:, rows], problem.trials[rows]
-            return problem.fitted(point, rows).information(problem.design[rows], *observed)
+            return problem.fitted(point, rows).information(problem.matrix(rows), *observed)
 
         return problem.sum_over_rows(on, matrix_width(problem, point))
 

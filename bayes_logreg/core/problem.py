@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayes_logreg.core.shape import Effect, Shape
 from bayes_logreg.families.family import Family, Fitted
 from bayes_logreg.numerics.blocks import Array, sum_blocks
 from bayes_logreg.numerics.cone import split_space, unit_rows
-from bayes_logreg.numerics.scaling import Scaling
+from bayes_logreg.numerics.scaling import Scaling, spread_out_rows
+from bayes_logreg.numerics.sparsity import is_sparse
 from bayes_logreg.priors.joint import Priors
 
 
@@ -69,6 +72,25 @@ class Problem:
         furthest = np.maximum(self.scaling.highest, -self.scaling.lowest)
         return np.concatenate([furthest] * self.shape.equations + [np.ones(self.shape.gaps)])
 
+    @cached_property
+    def _sparse_design(self) -> Any:
+        wide = self.shape.terms > 30 and self.family.by_row and not self.groups
+        sample = self.design[spread_out_rows(self.rows, 1000)] if wide else None
+        return sparse.csr_array(self.design) if sample is not None and is_sparse(sample) else None
+
+    def matrix(self, rows: slice | Array) -> Any:
+        """Some rows of the design, to multiply by. With a large factor the zeros are left out."""
+        if (held := self._sparse_design) is None:
+            return self.design[rows]
+        whole = isinstance(rows, slice) and rows.indices(self.rows) == (0, self.rows, 1)
+        return held if whole else held[rows]
+
+    @property
+    def row_length(self) -> int:
+        """How many numbers a row of `matrix` holds."""
+        held = self._sparse_design
+        return self.shape.terms if held is None else held.nnz // self.rows + 1
+
     def take(self, rows: Array) -> "Problem":
         """The problem on some of the rows, under the same priors."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
@@ -88,10 +110,8 @@ class Problem:
         involved = by_term.any(axis=0)
         mixed = self.design[:, involved] @ split_space(unit_rows(by_term[:, involved]))[1]
         design = np.asfortranarray(np.hstack([self.design[:, ~involved], mixed]))
-        zeros, ones = np.zeros(design.shape[1]), np.ones(design.shape[1])
-        extremes = design.min(axis=0), design.max(axis=0)
-        scaling = Scaling(self.scaling.intercept, zeros, ones, design.mean(axis=0), *extremes, ones)
-        return replace(self, design=design, scaling=scaling, names=("",) * len(ones))
+        scaling = Scaling.as_it_is(design, self.scaling.intercept)
+        return replace(self, design=design, scaling=scaling, names=("",) * design.shape[1])
 
     def with_counts(self, rows: Array, counts: Array) -> "Problem":
         """The problem with some rows' counts changed; a row left with none is dropped."""
@@ -101,7 +121,7 @@ class Problem:
 
     def linear_predictor(self, points: Array, rows: slice | Array = slice(None)) -> Array:
         """(..., predictors, rows) log odds, offset and group effects included."""
-        design, start = self.design[rows], self.shape.coefficients
+        design, start = self.matrix(rows), self.shape.coefficients
         eta = self.shape.log_odds(points, design)
         eta += self.offset[:, rows]
         for grouping in self.groups:

@@ -31,6 +31,7 @@ class Separation:
     rows: int = 0  # how many rows are separated
     cone: Cone | None = None
     ruled_out: Array | None = None  # (classes, rows): probabilities that go to zero
+    unsettled: int = 0  # of the undetermined: how many are so because deciding would be slow
 
 
 def well_conditioned(problem: Problem, information: Array) -> bool:
@@ -63,9 +64,8 @@ def find_separation(problem: Problem) -> Separation:
     cone = Cone(basis, essential_faces(unit_rows(faces[strict] @ basis), inside), inside)
     ruled_out = ruled_out_by(strict)
     kind = "complete" if strict.all() else "quasi-complete"
-    return Separation(
-        kind, cone.limits(problem.to_user), int(ruled_out.any(axis=0).sum()), cone, ruled_out
-    )
+    (limits, unsettled), rows = cone.fates(problem.to_user), int(ruled_out.any(axis=0).sum())
+    return Separation(kind, limits, rows, cone, ruled_out, int(unsettled.sum()))
 
 
 @single_threaded_blas

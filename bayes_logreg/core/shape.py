@@ -94,7 +94,7 @@ class Shape:
         """(..., equations + gaps, rows), from the coefficients alone."""
         size = self.equations * self.terms
         eta = points[..., :size].reshape(-1, self.terms) @ design.T
-        eta = eta.reshape(*points.shape[:-1], self.equations, -1)
+        eta = np.ascontiguousarray(eta).reshape(*points.shape[:-1], self.equations, -1)
         if not self.gaps:
             return eta
         return np.concatenate([eta, eta - points[..., size : size + self.gaps, None]], axis=-2)

@@ -1,11 +1,13 @@
 """The logit link, for two classes or more, with one exponential a row and no overflow."""
 
 import math
+from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import sparse, special
 
 from bayes_logreg.numerics.blocks import Array
 
@@ -40,8 +42,11 @@ def _sum_of_logs(values: Array, weights: Array, largest_log: float) -> Array:
     return np.log(products).sum(axis=-1)
 
 
-def gram(design: Array, weights: Array) -> Array:
+def gram(design: Any, weights: Array) -> Array:
     """X' W X. A matrix times its own transpose takes half the time of that as written."""
+    if sparse.issparse(design):
+        each = [(design.T @ (design * w[:, None])).toarray() for w in np.atleast_2d(weights)]
+        return np.reshape(each, (*weights.shape[:-1], *each[0].shape))
     half = design.T * np.sqrt(weights)[..., None, :]
     return half @ half.mT
 
@@ -73,22 +78,29 @@ class Odds:
             loss = loss - self._eta[..., k, :] @ seen
         return loss if self._shift is None else loss + self._shift @ counts[0]
 
-    def _rest(self, j: int) -> Array | float:
-        """The odds of every class but j. Adding them up keeps the precision that 1 - p loses."""
-        others = (self._odds[..., k, :] for k in range(self._odds.shape[-2]) if k != j)
-        return sum(others, start=self._baseline)
+    @cached_property
+    def _rest(self) -> Array:
+        """The odds of every class but each. Adding them up keeps the precision that 1 - p loses."""
+        if self._odds.shape[-2] == 1 and self._shift is None:
+            return np.ones((1, 1))
+        rest = np.empty(self._odds.shape)
+        rest[..., 0, :], after = self._baseline, np.zeros(1)
+        for k in range(1, rest.shape[-2]):
+            np.add(rest[..., k - 1, :], self._odds[..., k - 1, :], out=rest[..., k, :])
+        for k in reversed(range(1, rest.shape[-2])):
+            rest[..., k - 1, :] += (after := after + self._odds[..., k, :])
+        return rest
 
     def residuals(self, counts: Array, trials: Array) -> Array:
         """(..., equations, rows): the NLL's derivative in eta, n p - y = (n - y) p - y (1 - p)."""
         residuals = (trials - counts[1:]) * self._odds
-        for j, seen in enumerate(counts[1:]):
-            residuals[..., j, :] -= seen * self._rest(j)
+        residuals -= counts[1:] * self._rest
         residuals /= self._total[..., None, :]
         return residuals
 
     def weights(self, trials: Array, j: int = 0, k: int = 0) -> Array:
         """The size of the NLL's second derivative in eta: n p (1 - p), or n p_j p_k if j != k."""
-        partner = self._rest(j) if j == k else self._odds[..., k, :]
+        partner = (self._rest if j == k else self._odds)[..., k, :]
         return trials * self._odds[..., j, :] * partner / self._total**2
 
     def information(self, design: Array, counts: Array, trials: Array) -> Array:

@@ -16,6 +16,7 @@ from bayes_logreg.numerics.scaling import spread_out_rows
 
 TIE = 1e-9  # a smaller margin, on rows of unit length, counts as none
 RANK_TOLERANCE = 1e-7
+BUDGET = 1.5e9  # faces x dimension x faces used, over all the coefficients: a few seconds
 
 
 def unit_rows(matrix: Array) -> Array:
@@ -112,46 +113,75 @@ class Cone:
     def _nearest(self) -> Array:
         return np.argsort(self.faces @ self.inside)[: 50 + 20 * len(self.inside)]
 
-    def _settle(self, target: Array, others: Array) -> tuple[Array, Array]:
+    def _settle(self, target: Array, others: Array) -> tuple[Array, Array, int]:
         """Decide whether target . d >= 0 all over the cone.
 
         By Farkas' lemma it is, exactly if the target is a non-negative sum of faces. Whichever
-        proof turns up is tried on `others` too. Returns masks: proved, disproved.
+        proof turns up is tried on `others` too. Returns proved, disproved, and the work.
         """
         working, neither = self._nearest, np.zeros(len(others), dtype=bool)
+        work = 0
         while True:
             faces = self.faces[working]
             amounts = _nearest_sum(faces, target)
-            gap = amounts @ faces - target
+            gap, work = amounts @ faces - target, work + faces.size * int(np.count_nonzero(amounts))
             if np.linalg.norm(gap) < TIE:
                 used = faces[amounts > 0]
                 shares = np.maximum(others @ np.linalg.pinv(used), 0)
                 proved = np.linalg.norm(shares @ used - others, axis=1) < TIE
                 proved[0] = True
-                return proved, neither
+                return proved, neither, work
             witness = gap / np.linalg.norm(gap)
             extra = _worst_violations(self.faces, witness, working)
             if not len(extra):
                 disproved = others @ witness < -1e-6
                 disproved[0] = True
-                return neither, disproved
+                return neither, disproved, work
             working = np.concatenate([working, extra])
+
+    def _one_sided(self, targets: Array, budget: float = np.inf) -> Array:
+        """1 for each target that is never negative on the cone, else 0; nan once out of budget."""
+        found = np.where(targets.any(axis=1), np.nan, 0)
+        for block in slices(len(targets), 2048):
+            pending = np.arange(len(targets))[block][np.isnan(found[block])]
+            while len(pending) and budget > 0:
+                proved, disproved, work = self._settle(targets[pending[0]], targets[pending])
+                found[pending[proved]], found[pending[disproved]] = 1, 0
+                pending, budget = pending[~(proved | disproved)], budget - work
+        return found
+
+    @cached_property
+    def _answers(self) -> dict[bytes, float]:
+        return {}
+
+    def fates(self, functionals: Array, remembered: bool = True) -> tuple[Array, Array]:
+        """`limits`, and which are nan only because the time for them ran out.
+
+        Coefficients are asked about again and again, so their answers are `remembered`.
+        """
+        projected = unit_rows(functionals) @ self.basis
+        moving = np.linalg.norm(projected, axis=1) > TIE
+        signs = np.sign(projected @ self.inside) * moving
+        targets = unit_rows(projected) * signs[:, None]
+        if remembered:
+            names = [(row.round(9) + 0.0).tobytes() for row in targets]
+            new = [
+                k
+                for k, name in enumerate(names)
+                if name not in self._answers or (len(names) == 1 and np.isnan(self._answers[name]))
+            ]
+            self._answers.update(
+                zip((names[k] for k in new), self._one_sided(targets[new], BUDGET), strict=True)
+            )
+            found = np.array([self._answers[name] for name in names])
+        else:
+            found = self._one_sided(targets)
+        ends = np.where(found == 1, np.copysign(np.inf, signs), np.nan)
+        return np.where(moving, ends, 0.0), np.isnan(found)
 
     def limits(self, functionals: Array) -> Array:
         """Where each row's `functional . coef` goes along the cone: 0, +inf, -inf or nan (both)."""
-        limits = np.zeros(len(functionals))
-        projected = unit_rows(functionals) @ self.basis
-        moving = np.flatnonzero(np.linalg.norm(projected, axis=1) > TIE)
-        signs = np.sign(projected[moving] @ self.inside)
-        targets = unit_rows(projected[moving]) * signs[:, None]
-        limits[moving] = np.nan
-        for block in slices(len(moving), 2048):
-            pending = np.arange(len(moving))[block][signs[block] != 0]
-            while len(pending):
-                proved, disproved = self._settle(targets[pending[0]], targets[pending])
-                limits[moving[pending[proved]]] = signs[pending[proved]] * np.inf
-                pending = pending[~(proved | disproved)]
-        return limits
+        return self.fates(functionals, remembered=False)[0]
 
 
 def essential_faces(faces: Array, inside: Array) -> Array:

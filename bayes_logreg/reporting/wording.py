@@ -12,7 +12,11 @@ from bayes_logreg.errors import listing, plural
 from bayes_logreg.families import find_family
 from bayes_logreg.reporting import imputation
 
-SAMPLER_NAMES = {"nuts": "NUTS", "independence": "independence Metropolis"}
+SAMPLER_NAMES = {
+    "hmc": "Hamiltonian Monte Carlo",
+    "nuts": "NUTS",
+    "independence": "independence Metropolis",
+}
 
 LARGEST_LOG = 700
 
@@ -76,6 +80,11 @@ def separation_sentence(separation: Separation, schema: Schema) -> str:
             "be predicted perfectly"
         )
     rest = " The other terms are given at their limits." if (limits == 0).any() else ""
+    if separation.unsettled:
+        rest += (
+            f" For {separation.unsettled:,} of those shown as undetermined, finding out whether "
+            "they go only one way would have taken minutes, and was not done."
+        )
     return f"{cause}, so the MLE does not exist: {'; '.join(fates)}.{rest}"
 
 

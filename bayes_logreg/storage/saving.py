@@ -103,7 +103,8 @@ def _describe(fit: Fit, schema: Schema) -> dict[str, Any]:
         ],
         "salt": schema.salt,
         "estimate": {"kind": fit._estimate.kind, **fit._estimate.details},
-        "separation": separation and {"kind": separation.kind, "rows": separation.rows},
+        "separation": separation
+        and {n: getattr(separation, n) for n in ("kind", "rows", "unsettled")},
         "sampler": draws and {"name": draws.chains.sampler, "pareto_k": draws.chains.pareto_k},
         "intervals": [
             {"level": level, "kinds": found.kinds} for level, found in fit._intervals.items()
