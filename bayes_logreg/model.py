@@ -157,8 +157,8 @@ class Model(Displayable):
     ) -> Fit:
         """Fit by "mle", "firth", "map" or "posterior". The keywords are for the posterior.
 
-        `sampler` is "auto", "nuts" or "independence". `draws` is per chain, 1,000 by default;
-        more are taken if the diagnostics are poor. The same seed gives the same draws.
+        `sampler` is "auto", "hmc", "nuts" or "independence". `draws` is per chain, 1,000 by
+        default; more are taken if the diagnostics are poor. The same seed gives the same draws.
         """
         (method,) = check_methods([method])
         return self._fit(method, Sampling(sampler, draws, chains, seed))

@@ -10,6 +10,10 @@ from scipy.special import expit
 
 import bayes_logreg as blr
 from bayes_logreg.cli.main import run
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
+from bayes_logreg.estimators.posterior import whiten
+from bayes_logreg.sampling.local_scales import to_points
+from bayes_logreg.sampling.target import Target
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -19,7 +23,6 @@ POINT_METHODS = ["mle", "firth", "map"]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--compile-all", action="store_true", help="also the slowest samplers")
     parser.addoption("--rewrite-docs", action="store_true", help="renew the manual's outputs")
 
 
@@ -74,6 +77,22 @@ def assert_matches_posterior(row, mean, sd):
     """Within four Monte Carlo errors."""
     assert abs(row.estimate - mean) < 4 * row.mcse_mean
     assert abs(row.se - sd) < 4 * sd / np.sqrt(min(row.ess_bulk, row.ess_tail))
+
+
+def assert_pymc_density_equals_numpy(problem, points=5, gradient_error=1e-5):
+    whitening = whiten(problem)
+    z, heading = np.random.default_rng(0).normal(size=(2, points, whitening.dimension))
+    target = Target(problem, whitening, points)
+
+    def in_numpy(z):
+        at, jacobian = to_points(z, whitening, problem)
+        return (
+            problem.priors.log_density(at) + jacobian - NegativeLogLikelihood(problem).at_each(at)
+        )
+
+    assert np.ptp(in_numpy(z) - target.log_density(z.T)) < 1e-9
+    slopes = (in_numpy(z + 1e-6 * heading) - in_numpy(z - 1e-6 * heading)) / 2e-6
+    assert np.vecdot(target.gradient(z.T).T, heading) == pytest.approx(slopes, abs=gradient_error)
 
 
 @pytest.fixture(scope="session")

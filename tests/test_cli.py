@@ -20,7 +20,7 @@ def test_the_lesson_is_two_clean_screens():
     assert result.stderr == ""
     assert len(lines) <= 60
     assert max(map(len, lines)) <= 80
-    for expected in ("completely separated", "0.9610", "0.3567", "+inf", "NUTS"):
+    for expected in ("completely separated", "0.9610", "0.3567", "+inf", "Hamiltonian"):
         assert expected in result.stdout
 
 
@@ -123,7 +123,7 @@ def test_multinomial_predictions_as_json(command, csv, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "absent"), [("'--help'", "numpy"), ("'--methods', 'mle,firth,map'", "numba")]
+    ("arguments", "absent"), [("'--help'", "numpy"), ("'--methods', 'mle,firth,map'", "pymc")]
 )
 def test_light_commands_load_no_heavy_library(arguments, absent):
     code = (

@@ -127,7 +127,7 @@ def test_firth_for_sets_penalises_by_the_conditional_information():
     )
 
 
-@pytest.mark.parametrize("sampler", ["nuts", "independence"])
+@pytest.mark.parametrize("sampler", ["hmc", "independence"])
 def test_the_posterior_for_sets_with_several_cases_matches_quadrature(sampler):
     data, slopes = in_sets(30), np.linspace(-4, 6, 201)
     model = blr.Model("y ~ x + strata(set)", data, priors=blr.Normal(0, 1))

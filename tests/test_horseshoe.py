@@ -1,18 +1,15 @@
-import ctypes
 import re
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from conftest import simulated
+from conftest import assert_pymc_density_equals_numpy, simulated
 from scipy import stats
 from scipy.special import log_expit
 
 import bayes_logreg as blr
-from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.estimators.posterior import whiten
-from bayes_logreg.sampling import nuts
 from bayes_logreg.sampling.local_scales import to_points
 
 
@@ -97,20 +94,8 @@ def test_the_coordinates_report_their_true_jacobian(name):
     assert np.ptp(gaps) < 1e-5
 
 
-def assert_compiled_density_equals_numpy(problem):
-    whitening = whiten(problem)
-    (density, table, _arrays), size = nuts.compiled_model(problem, whitening), whitening.dimension
-    z, values = np.random.default_rng(0).normal(size=(5, size)), np.empty((5, 1))
-    for arrays in zip(z, np.empty_like(z), values, strict=True):
-        pointers = (a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in arrays)
-        assert density.ctypes(size, *pointers, table.ctypes.data) == 0
-    points, jacobian = to_points(z, whitening, problem)
-    posterior = problem.priors.log_density(points) - NegativeLogLikelihood(problem).at_each(points)
-    assert np.ptp(posterior + jacobian - values[:, 0]) < 1e-8
-
-
-def test_the_compiled_density_equals_numpy():
-    assert_compiled_density_equals_numpy(model_of("factor and curve").data.problem)
+def test_the_pymc_density_equals_numpy():
+    assert_pymc_density_equals_numpy(model_of("factor and curve").data.problem)
 
 
 def test_to_pymc_has_the_variables_of_a_fit_and_the_documented_density():

@@ -1,25 +1,32 @@
-import ctypes
 import os
 import subprocess
 import sys
 from dataclasses import replace
 
-import numba
 import numpy as np
 import pymc as pm
-import pytensor
+import pytensor.tensor as pt
 import pytest
 from arviz_stats.base import array_stats
-from conftest import assert_matches_posterior, moments, public, quadrature, rare_exposure, simulated
+from conftest import (
+    assert_matches_posterior,
+    assert_pymc_density_equals_numpy,
+    moments,
+    public,
+    quadrature,
+    rare_exposure,
+    simulated,
+)
+from pytensor.graph.traversal import toposort
 from scipy import signal, stats
 
 import bayes_logreg as blr
+from bayes_logreg.core import unseen
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.estimators import posterior
 from bayes_logreg.estimators.posterior import whiten
-from bayes_logreg.sampling import independence, native, nuts
+from bayes_logreg.sampling import batched, chains, independence
 from bayes_logreg.sampling.chains import rough_diagnostics
-from bayes_logreg.sampling.log_density import graph
 from bayes_logreg.sampling.proposal import Proposal
 from bayes_logreg.sampling.whitening import Form, unwhiten
 
@@ -27,7 +34,7 @@ HOURS, PASSED = blr.study_hours().to_numpy().T
 SLOPE_SD = 2.5 / (2 * HOURS.std(ddof=1))
 
 
-@pytest.mark.parametrize("sampler", ["nuts", "independence"])
+@pytest.mark.parametrize("sampler", ["hmc", "independence"])
 @pytest.mark.parametrize(
     ("width", "published"), [(1, (0.411, 0.206)), (4, (1.451, 0.688)), (16, (4.47, 2.65))]
 )
@@ -48,15 +55,16 @@ def assert_agree(first, second):
     assert ((a.se / b.se - 1).abs() < 4.5 * np.sqrt(1 / a.ess_tail + 1 / b.ess_tail)).all()
 
 
-def test_samplers_agree_with_each_other(birthwt):
-    assert_agree(birthwt.fit(sampler="independence"), birthwt.fit(sampler="nuts"))
-
-
 @pytest.mark.parametrize("sampler", ["nuts", "independence"])
+def test_samplers_agree_with_each_other(birthwt, sampler):
+    assert_agree(birthwt.fit(sampler=sampler), birthwt.fit(sampler="hmc"))
+
+
+@pytest.mark.parametrize("sampler", ["hmc", "nuts", "independence"])
 def test_the_seed_decides_the_draws(sampler):
     def draws(seed):
         model = blr.Model("passed ~ hours", blr.study_hours())
-        return model.fit(sampler=sampler, seed=seed).idata.posterior["coef"].to_numpy()
+        return model.fit(sampler=sampler, seed=seed, draws=400).idata.posterior["coef"].to_numpy()
 
     assert np.array_equal(draws(3), draws(3))
     assert not np.array_equal(draws(3), draws(4))
@@ -105,54 +113,50 @@ MODELS = {
         },
     ),
 }
-SLOW_TO_COMPILE = ("multinomial", "ordinal slopes")  # about a minute each
+MORE_MODELS = {
+    "several cases": ("d ~ x + g + strata(site)", {}),
+    "heavy tails": ("y ~ z + e", {"priors": "cauchy(0, 2.5)", "offset": "x"}),
+    "ordered and heavy": ("top ~ z + e", {"priors": "cauchy(0, 2.5)", "family": "ordinal"}),
+}
 
 
-def numpy_density(problem, whitening, z):
-    points, jacobian = unwhiten(z, whitening, Form.of(problem))
-    return (
-        problem.priors.log_density(points)
-        + jacobian
-        - NegativeLogLikelihood(problem).at_each(points)
+def problem_of(name):
+    formula, keywords = (MODELS | MORE_MODELS)[name]
+    data = grouped_data().assign(
+        e=lambda f: f.y * (f.x > 1), top=lambda f: np.maximum(f.k, 2 * f.e)
+    )
+    return blr.Model(formula, data, **keywords).data.problem
+
+
+@pytest.mark.parametrize("name", MODELS | MORE_MODELS)
+def test_the_pymc_density_equals_numpy(name):
+    assert_pymc_density_equals_numpy(problem_of(name))
+
+
+@pytest.mark.parametrize("family", ["binary", "multinomial", "ordinal"])
+def test_so_it_does_on_a_large_sparse_design_in_single_precision(family):
+    data = simulated(3000).assign(f=lambda f: np.arange(len(f)) % 120, k=lambda f: f.y + f.d)
+    outcome = "y" if family == "binary" else "k"
+    problem = blr.Model(f"{outcome} ~ x + C(f)", data, family=family).data.problem
+    assert_pymc_density_equals_numpy(problem, 16, gradient_error=1e-3)
+
+
+def test_an_operation_with_no_rule_is_left_to_pytensor():
+    x = pt.dvector()
+    y = pt.cumsum(pt.erf(x)) * x[::-1] + pt.outer(x, x)[1:].set(2.0) @ x
+    values = batched.traced(list(toposort([y])), {x: np.zeros(3)})
+    points = np.random.default_rng(0).normal(size=(3, 4))
+    expected = [y.eval({x: point}, mode="FAST_COMPILE") for point in points.T]
+    assert (
+        pytest.approx(np.array(expected)) == batched.Batched(x, y, values, 4, np.float64)(points).T
     )
 
 
-def interpreted(structure):
-    mode = pytensor.compile.Mode("py", optimizer=None)
-    return pytensor.function(*graph(structure), mode=mode, on_unused_input="ignore")
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_compiled_pymc_density_equals_numpy(name, monkeypatch, request):
-    formula, keywords = MODELS[name]
-    problem = blr.Model(formula, grouped_data(), **keywords).data.problem
-    whitening = whiten(problem)
-    slow = name in SLOW_TO_COMPILE and not request.config.getoption("--compile-all")
-    if slow:
-        monkeypatch.setattr(native, "log_density", interpreted)
-    (density, table, arrays), size = nuts.compiled_model(problem, whitening), whitening.dimension
-
-    def compiled(z):
-        if slow:
-            return density(z, *arrays)
-        gradient, value = np.empty(size), np.empty(1)
-        pointers = (a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (z, gradient, value))
-        assert density.ctypes(size, *pointers, table.ctypes.data) == 0
-        return value[0], gradient
-
-    z = np.random.default_rng(0).normal(size=(5, size))
-    gaps = numpy_density(problem, whitening, z) - [compiled(point)[0] for point in z]
-    assert np.ptp(gaps) < 1e-9
-    up, down = (
-        numpy_density(problem, whitening, z[0] + step * np.eye(size)) for step in (1e-5, -1e-5)
-    )
-    assert compiled(z[0])[1] == pytest.approx((up - down) / 2e-5, abs=1e-5)
-
-
-@pytest.mark.parametrize("name", ["multinomial", "three spreads", "ordinal slopes"])
+@pytest.mark.parametrize(
+    "name", ["multinomial", "three spreads", "ordinal slopes", "heavy tails", "ordered and heavy"]
+)
 def test_whitening_reports_its_true_jacobian(name):
-    formula, keywords = MODELS[name]
-    problem = blr.Model(formula, grouped_data(), **keywords).data.problem
+    problem = problem_of(name)
     whitening, layout = whiten(problem), Form.of(problem)
     gaps = []
     for z in np.random.default_rng(1).normal(size=(3, whitening.dimension)):
@@ -236,35 +240,19 @@ def test_whole_number_counts_reach_the_sampler_as_floats(students):
     )
 
 
-def test_draws_do_not_depend_on_the_cache_or_on_pytensors_settings(tmp_path):
+def test_draws_need_no_home_and_do_not_depend_on_pytensors_settings(students):
     code = (
-        "import sys, threading, bayes_logreg as blr\n"
+        "import threading, bayes_logreg as blr\n"
         "model = blr.Model('passed ~ hours', blr.study_hours())\n"
-        "thread = threading.Thread(target=lambda: print(model.fit().coef['hours']))\n"
-        "thread.start(); thread.join(); print('pymc' in sys.modules); import nutpie, arviz"
+        "threading.Thread(target=lambda: print(model.fit().coef['hours'])).start()"
     )
-
-    def run(**environment):
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)} | environment
-        return subprocess.check_output(
-            [sys.executable, "-c", code], env=environment, text=True
-        ).split()
-
-    first, compiled = run(PYTENSOR_FLAGS="floatX=float32")
-    assert [compiled, *run()] == ["True", first, "False"]
-    for path in tmp_path.rglob("*.nb[ic]"):
-        path.write_bytes(path.read_bytes()[:40])
-    assert run(HOME=os.devnull) == [first, "True"]  # and there is no home to write in
-    assert run() == [first, "False"]
+    environment = os.environ | {"PYTENSOR_FLAGS": "floatX=float32", "HOME": os.devnull}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert float(printed) == students.fit().coef["hours"]
 
 
-def test_compiling_needs_no_cache_folder(monkeypatch):
-    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
-    assert native._c_function(lambda x: x + 1, numba.int64).ctypes(1) == 2
-
-
-def test_auto_keeps_nuts_on_small_problems_and_names_its_choice(students):
-    assert "NUTS" in students.fit().verdict
+def test_auto_keeps_to_the_pymc_model_on_small_problems_and_names_its_choice(students):
+    assert "Hamiltonian" in students.fit().verdict
     assert "independence" in blr.Model("y ~ x + z + g", simulated(5000)).fit().verdict
 
 
@@ -278,9 +266,9 @@ def wide(rows, columns):
 
 @pytest.mark.parametrize(("rows", "columns"), [(100, 30), (500, 50)])
 def test_the_gate_refuses_a_bad_proposal(rows, columns, monkeypatch):
-    monkeypatch.setattr(posterior, "QUICK_NUTS_WORK", 0)
+    monkeypatch.setattr(posterior, "QUICK_HMC_WORK", 0)
     model = wide(rows, columns)
-    assert model.fit().verdict.startswith("Sampling is sound (NUTS")
+    assert model.fit().verdict.startswith("Sampling is sound (Hamiltonian")
     assert "POOR" in model.fit(sampler="independence", draws=250).verdict
 
 
@@ -335,7 +323,7 @@ def test_rough_diagnostics_agree_with_arviz(shape, memory):
 
 def test_one_chain_is_diagnosed_by_its_halves(students):
     assert students.fit(chains=1, draws=2001).verdict.startswith(
-        "Sampling is sound (NUTS, 1 chain x"
+        "Sampling is sound (Hamiltonian Monte Carlo, 1 chain x"
     )
 
 
@@ -373,7 +361,7 @@ def test_posterior_matches_rstanarm_on_grouped_counts():
     assert_matches_posterior(model.fit().summary().loc["Age"], 1.60667, 0.05740)
 
 
-@pytest.mark.parametrize("sampler", ["nuts", "independence"])
+@pytest.mark.parametrize("sampler", ["hmc", "independence"])
 def test_directions_that_the_rows_cannot_see_keep_their_prior(sampler):
     """Sixteen copies of a column act as one whose prior is four times as wide."""
     data, copies, sd = blr.study_hours(), 16, 0.1
@@ -386,3 +374,73 @@ def test_directions_that_the_rows_cannot_see_keep_their_prior(sampler):
     total = fit.idata.posterior["coef"].to_numpy()[..., 1:].sum(axis=-1)
     assert total.mean() == pytest.approx(mean, abs=4 * spread / np.sqrt(1000))
     assert total.std() == pytest.approx(spread, rel=4 / np.sqrt(1000))
+
+
+@pytest.mark.parametrize(
+    ("family", "priors"),
+    [("binary", "learned"), ("multinomial", "normal(0.1, 0.5)"), ("ordinal", None)],
+)
+def test_a_wide_posterior_is_the_same_with_every_direction_sampled(family, priors, monkeypatch):
+    X = np.random.default_rng(0).normal(1, 1, (9, 14))
+    y, offset = (
+        np.arange(9) % (2 if family == "binary" else 3),
+        None if "multi" in family else X[:, 0],
+    )
+
+    def fit(method):
+        return blr.Model.from_arrays(X, y, family=family, priors=priors, offset=offset).fit(method)
+
+    reduced, mode = fit("posterior"), fit("map")
+    monkeypatch.setattr(unseen, "reduce", lambda problem: None)
+    assert_agree(reduced, fit("posterior"))
+    assert mode.coef.to_numpy() == pytest.approx(fit("map").coef.to_numpy(), abs=1e-3)
+
+
+def test_a_cauchy_tail_matches_quadrature():
+    data = rare_exposure(2000, exposed=3)
+    fit = blr.Model("y ~ e", data, priors={"e": "cauchy(0, 2.5)", "Intercept": "flat"}).fit(
+        sampler="hmc"
+    )
+    slope = stats.cauchy.ppf(np.linspace(0, 1, 200_001)[1:-1], 0, 2.5)
+    weight = blr.sigmoid(blr.logit(data.y[data.e == 0].mean()) + slope) ** 3
+    draws, ess = fit.idata.posterior["coef"].sel(term="e"), fit.summary().ess_tail["e"]
+    assert fit.verdict.startswith("Sampling is sound")
+    for limit in (1, 5, 50):
+        share = np.average(slope > limit, weights=weight)
+        assert float((draws > limit).mean()) == pytest.approx(
+            share, abs=4 * np.sqrt(share * (1 - share) / ess)
+        )
+
+
+@pytest.mark.parametrize("shape", [(4, 1000), (3, 101), (2, 10)])
+def test_many_parameters_get_the_diagnostics_that_arviz_gives(shape):
+    noise = np.random.default_rng(0).standard_t(3, size=(*shape, 60))
+    memories = np.linspace(-0.9, 0.999, 60)
+    draws = np.stack(
+        [signal.lfilter([1], [1, -m], noise[..., k]) for k, m in enumerate(memories)], -1
+    )
+    draws[:, 1::4] = draws[:, :-1:4]  # as after a rejection
+    by_parameter = np.moveaxis(draws, -1, 0)
+    expected = {
+        "mcse_mean": array_stats.mcse(by_parameter),
+        "ess_bulk": array_stats.ess(by_parameter, method="bulk"),
+        "ess_tail": array_stats.ess(by_parameter, method="tail", prob=(0.05, 0.95)),
+        "r_hat": array_stats.rhat(by_parameter),
+    }
+    for name, found in chains.diagnose(draws).items():
+        assert found == pytest.approx(expected[name], rel=1e-6)
+
+
+def test_among_many_parameters_r_hat_still_finds_a_stray_chain_but_not_chance():
+    alarms = np.zeros((2, 12), dtype=bool)
+    for seed in range(12):
+        noise = np.random.default_rng(seed).normal(size=(4, 1000, 300))
+        draws = signal.lfilter([0.8], [1, -0.6], noise, axis=1)  # an ESS of 1,000
+        found = chains.diagnose(draws)
+        draws[0, :, 0] += 0.6
+        stray = {
+            name: np.append(found[name], x) for name, x in chains.diagnose(draws[..., :1]).items()
+        }
+        alarms[:, seed] = [bool(chains.poor_mixing(each)) for each in (found, stray)]
+    assert alarms[0].sum() <= 3
+    assert alarms[1].all()

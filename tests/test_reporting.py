@@ -39,7 +39,9 @@ def test_the_report_is_small_complete_and_self_contained(birthwt_page):
     assert "no clear evidence for age (p = 0.47)" in findings(birthwt_page)
     assert "cause" not in findings(birthwt_page)
     assert "Firth D (1993)" in birthwt_page
-    assert re.search(r"NUTS .* 4 chains of 1,000 draws with seed 0.*PyMC \d", birthwt_page)
+    assert re.search(
+        r"Hamiltonian Monte Carlo .* 4 chains of 1,000 draws with seed 0.*PyMC \d", birthwt_page
+    )
 
 
 @pytest.mark.parametrize("width", [1280, 375])

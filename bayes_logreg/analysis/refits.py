@@ -25,7 +25,7 @@ THREADED_CELLS = 50_000  # on smaller designs a refit is mostly Python, which th
 
 
 def _as_at_home[T](home: str, work: Callable[..., T], *arguments: Any) -> T:
-    """Dask delivers unaligned arrays, on which NumPy rounds differently and NUTS then strays."""
+    """Dask delivers unaligned arrays, on which NumPy rounds differently and HMC then strays."""
     return work(*(arguments if home == _THIS_PROCESS else deepcopy(arguments)))
 
 
@@ -65,7 +65,7 @@ def is_sound(found: Estimate) -> bool:
 
 
 def quick_refit(problem: Problem, method: MethodName, sampling: Sampling) -> Estimate:
-    """The independence sampler is tried first: it needs no compiling, whatever the priors."""
+    """The independence sampler is tried first: it is the quicker, and needs no PyMC model."""
     if problem.shape.local_scales:  # its proposals never come close
         return estimate(problem, method, sampling)
     found = estimate(problem, method, replace(sampling, sampler="independence"))

@@ -30,8 +30,8 @@ def seeds(sampling: Sampling, repeats: int) -> list[int]:
 
 
 def quick_estimate(problem: Problem, method: MethodName, sampling: Sampling) -> Estimate:
-    """As `estimate`, but the independence sampler, ten times as fast, is tried before NUTS."""
-    bell_shaped = not (problem.groups or problem.shape.local_scales)
+    """As `estimate`, but the independence sampler, ten times as fast, is tried before HMC."""
+    bell_shaped = not problem.shape.local_scales
     if METHODS[method].samples and sampling.sampler == "auto" and bell_shaped:
         quick = replace(sampling, sampler="independence", draws=sampling.draws or DRAWS)
         found = estimate(problem, method, quick)

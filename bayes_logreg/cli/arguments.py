@@ -83,7 +83,9 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="'normal(0,1)' for all slopes, or 'age=normal(0,0.1)'; repeatable",
     )
-    add("--sampler", default="auto", choices=["auto", "nuts", "independence"], type=str.lower)
+    add(
+        "--sampler", default="auto", choices=["auto", "hmc", "nuts", "independence"], type=str.lower
+    )
     add(
         "--draws",
         type=int,

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special
 
+from bayes_logreg.core import unseen
 from bayes_logreg.core.hierarchy import approximate
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem
@@ -45,12 +46,19 @@ def _descend(problem: Problem, start: Array, information: Array | None = None) -
 
 def posterior_mode(problem: Problem) -> Optimum:
     """The highest mode under fixed priors."""
+    if reduced := unseen.reduce(problem):  # more slopes than rows: search where the rows can see
+        return _descend(problem, reduced.restore(posterior_mode(reduced.problem).point))
     best, priors = _descend(problem, *starting_point(problem)), problem.priors
     if not priors.gaussian:
         # A heavy tail can give one mode near the prior's centre and another near the data's.
         wide = priors.made_normal(lambda prior: not prior.gaussian, 1).widened(30)
         near_data = posterior_mode(replace(problem, priors=wide)).point
-        for start in (priors.from_standard(0 * near_data), near_data):
+        near_prior, gaps = (
+            priors.from_standard(0 * near_data),
+            slice(len(near_data) - problem.shape.gaps, None),
+        )
+        near_prior[gaps] = near_data[gaps]  # the prior's centre gives ordered classes no width
+        for start in (near_prior, near_data):
             rival = _descend(problem, start)
             if rival.converged and (rival.value < best.value - 1e-9 or not best.converged):
                 best = rival
@@ -63,6 +71,7 @@ def _given_scale(problem: Problem, scale: float) -> Problem:
 
 def _most_probable_scale(problem: Problem) -> float:
     """Where the log scale's marginal posterior peaks, by Laplace's approximation to it."""
+    problem = reduced.problem if (reduced := unseen.reduce(problem)) else problem
     (block,), (prior,) = problem.priors.scaled_blocks, problem.priors.spreads
 
     def cost(log_scale: float) -> float:

@@ -47,7 +47,7 @@ def pool_draws(problem: ImputedProblem, fit: Fitter, sampling: Sampling) -> Pool
             part = fit(each, replace(sampling, seed=seed)).draws
             assert part is not None
             if parts and part.chains.sampler != parts[0].chains.sampler:
-                return pool_draws(problem, fit, replace(sampling, sampler="nuts"))
+                return pool_draws(problem, fit, replace(sampling, sampler="hmc"))
             if part.complaints:
                 troubles.append(f"in imputation {number}, {listing(part.complaints)}")
             parts.append(thinned_for_pooling(part, count, sampling.draws))

@@ -8,6 +8,7 @@ from typing import Literal, TypedDict, get_args
 
 import numpy as np
 
+from bayes_logreg.core import unseen
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.propriety import require_proper_posterior
 from bayes_logreg.core.separation import aliased_directions, analyse
@@ -16,25 +17,29 @@ from bayes_logreg.estimators.draws import Draws
 from bayes_logreg.estimators.estimate import Basis
 from bayes_logreg.estimators.map import posterior_mode
 from bayes_logreg.numerics.blocks import Array
-from bayes_logreg.numerics.cone import unit_rows
-from bayes_logreg.sampling import independence, unseen
+from bayes_logreg.numerics.cone import RANK_TOLERANCE, split_space, unit_rows
+from bayes_logreg.sampling import hmc, independence, nuts
 from bayes_logreg.sampling.chains import SMALLEST_ESS, Chains, rough_diagnostics
-from bayes_logreg.sampling.local_scales import following_local_scales
+from bayes_logreg.sampling.local_scales import following_local_scales, to_points
+from bayes_logreg.sampling.target import Target, work
 from bayes_logreg.sampling.whitening import (
     Whitening,
     following_spreads,
     holding,
+    with_light_tails,
     with_positive_widths,
 )
 
-Sampler = Literal["auto", "nuts", "independence"]
+Sampler = Literal["auto", "hmc", "nuts", "independence"]
 SAMPLERS = get_args(Sampler)
 DRAWS = 1000
-QUICK_NUTS_WORK = 80_000  # equations x rows x (terms + 36): about a second of one core's time
+QUICK_HMC_WORK = 80_000  # equations x rows x (terms + 36): about a second of one core's time
+WALKERS = (500, 80), (3000, 40), (math.inf, 16)  # up to so much work, so many: each must warm up
+WARM_UP, NUTS_WARM_UP = 60, 200
 MOST_DRAWN_VALUES = 500_000_000
 MOST_THINNED_VALUES = 100_000_000  # the sampler holds every draw until it is done
-# Each NUTS attempt: how many times the draws, tuning steps, target acceptance.
-EFFORTS = ((1, 150, 0.8), (2, 500, 0.92), (4, 1000, 0.99))
+EFFORTS = (1, 2, 4)  # how many times the draws each attempt takes
+ACCEPTANCES = (0.85, 0.95, 0.99)  # the next is aimed for after a divergence
 
 
 class SamplingOptions(TypedDict, total=False):
@@ -75,12 +80,32 @@ def _laplace(problem: Problem, held: Array) -> Whitening:
     return Whitening(mode.point, holding(mode.root, held))
 
 
+@np.errstate(all="ignore")
 def whiten(problem: Problem) -> Whitening:
     """The coordinates to sample in."""
     problem = replace(problem, counts=problem.family.with_a_mode(problem.counts))
     if problem.shape.local_scales:
-        return with_positive_widths(following_local_scales(problem, _laplace), problem.shape)
-    return with_positive_widths(_laplace(problem, np.empty((0, 0))), problem.shape)
+        w = following_local_scales(problem, _laplace)
+    else:
+        w = _laplace(problem, np.empty((0, 0)))
+    return with_light_tails(with_positive_widths(w, problem.shape), problem, _loose(problem))
+
+
+def _loose(problem: Problem) -> Array:
+    """(coefficients, k): the directions in which only heavy-tailed priors hold the posterior."""
+    priors, size = problem.priors, problem.shape.coefficients
+    if priors.gaussian:
+        return np.empty((size, 0))
+    aliased = problem.shape.in_each_equation(aliased_directions(problem).T).T
+    cone = analyse(problem).cone
+    free = split_space(np.hstack([aliased, cone.basis if cone else aliased]).T)[0]
+    light = priors.marked(lambda stated: stated.prior.gaussian and stated.prior.proper)
+    held = unit_rows(priors.jacobian[np.repeat(light[priors.order], len(priors.mixing))]) @ free
+    return (
+        free @ split_space(np.where(np.abs(held) > RANK_TOLERANCE, held, 0))[1]
+        if free.size
+        else free
+    )
 
 
 def _heavy_tailed(problem: Problem) -> bool:
@@ -97,23 +122,28 @@ def _heavy_tailed(problem: Problem) -> bool:
     )
 
 
-def _nuts_is_quick(problem: Problem) -> bool:
-    return problem.family.cost * problem.rows * (problem.shape.terms + 36) <= QUICK_NUTS_WORK
+def _hmc_is_quick(problem: Problem) -> bool:
+    return problem.family.cost * problem.rows * (problem.shape.terms + 36) <= QUICK_HMC_WORK
 
 
-def _thinning(problem: Problem, values: int) -> int:
-    """Where terms outnumber rows, they take turns to escape the horseshoe, and do so slowly."""
+def _thinning(problem: Problem, whitening: Whitening, values: int) -> int:
+    """Where terms outnumber rows, they take turns to escape the horseshoe, and do so slowly.
+
+    A learned scale moves slowly near separation.
+    """
     wanted = min(math.ceil(4 * problem.shape.local_scales / problem.rows), 8)
+    wanted = max(wanted, 1 + int(2 * whitening.flattening[0]))
     return max(min(wanted, MOST_THINNED_VALUES // values), 1)
 
 
-def _runs(problem: Problem, whitening: Whitening, sampling: Sampling) -> Iterator[Chains]:
+def _runs(
+    problem: Problem, whitening: Whitening, sampling: Sampling, random: np.random.Generator
+) -> Iterator[Chains]:
     """Ever more careful runs, for as long as the caller asks for another."""
     sampler, draws, chains = sampling.sampler, sampling.draws, sampling.chains
-    random = np.random.default_rng(sampling.seed)
     forced = sampler == "independence"
     bell_shaped = not problem.shape.local_scales  # or no proposal would come close
-    if forced or (sampler == "auto" and bell_shaped and not _nuts_is_quick(problem)):
+    if forced or (sampler == "auto" and bell_shaped and not _hmc_is_quick(problem)):
         proposal = independence.tune(problem, whitening, random)
         # Independence draws repeat themselves, and on few rows they cost next to nothing.
         usual = draws or (4 * DRAWS if problem.rows <= 1000 else DRAWS)
@@ -131,21 +161,39 @@ def _runs(problem: Problem, whitening: Whitening, sampling: Sampling) -> Iterato
                 if run.complaints and not forced:
                     break
     if not forced:
-        from bayes_logreg.sampling import nuts
+        yield from _gliding_runs(problem, whitening, sampling, random)
 
-        for multiple, tune, target_accept in EFFORTS:
-            length = multiple * (draws or DRAWS)
-            thin = _thinning(problem, length * chains * whitening.dimension)
-            yield nuts.sample(
-                problem,
-                whitening,
-                draws=length,
+
+def _gliding_runs(
+    problem: Problem, whitening: Whitening, sampling: Sampling, random: np.random.Generator
+) -> Iterator[Chains]:
+    """Of HMC, or of NUTS if that was asked for."""
+    chains, by_nuts = sampling.chains, sampling.sampler == "nuts"
+    count = next(count for most, count in WALKERS if work(problem) < most)
+    target = Target(problem, whitening, 1 if by_nuts else chains * math.ceil(count / chains))
+    walkers = hmc.Walkers(target, random)
+    cautions = iter(ACCEPTANCES[bool(len(whitening.to_tails)) :])  # a bent tail is steep behind
+    acceptance = next(cautions)
+    for multiple in EFFORTS:
+        draws = multiple * (sampling.draws or DRAWS)
+        thin = _thinning(problem, whitening, draws * chains * whitening.dimension)
+        if by_nuts:
+            seed, tune = int(random.integers(2**63)), max(NUTS_WARM_UP * multiple, 50 * thin)
+            z, stats = nuts.sample(
+                target,
+                draws=draws,
                 chains=chains,
-                seed=int(random.integers(2**63)),
-                tune=max(tune, 50 * thin),
-                target_accept=target_accept,
+                seed=seed,
+                tune=tune,
+                acceptance=acceptance,
                 thin=thin,
             )
+        else:
+            walkers.warm_up(WARM_UP * min(thin, 3), acceptance)
+            z, stats = walkers.sample(draws, chains, thin)
+        yield Chains(to_points(z, whitening, problem)[0], "nuts" if by_nuts else "hmc", stats)
+        if stats["diverging"].any():
+            acceptance = next(cautions, acceptance)
 
 
 def plainly_mixed(estimate: Draws) -> bool:
@@ -160,16 +208,17 @@ def plainly_mixed(estimate: Draws) -> bool:
 def fit(problem: Problem, sampling: Sampling) -> Draws:
     """Draw from the posterior."""
     require_proper_posterior(problem)
-    whitening, heavy_tailed = whiten(problem), _heavy_tailed(problem)
-    if (sampling.draws or DRAWS) * sampling.chains * whitening.dimension > MOST_DRAWN_VALUES:
+    size = problem.shape.coefficients + sum(problem.shape.group_sizes) + problem.shape.local_scales
+    if (sampling.draws or DRAWS) * sampling.chains * size > MOST_DRAWN_VALUES:
         raise InputError(
             f"Draws x chains x parameters may not exceed {MOST_DRAWN_VALUES:,}; ask for "
             "fewer draws."
         )
     attempts: list[str] = []
-    whitening, aside = unseen.set_aside(problem, whitening)
-    for sampled in _runs(problem, whitening, sampling):
-        run = unseen.restore(sampled, aside, int(sampling.seed))
+    heavy_tailed, reduced = _heavy_tailed(problem), unseen.reduce(problem)
+    seen, random = reduced.problem if reduced else problem, np.random.default_rng(sampling.seed)
+    for run in _runs(seen, whiten(seen), sampling, random):
+        run = replace(run, points=reduced.restore(run.points, random)) if reduced else run
         estimate = Draws(Basis.of(problem), run, int(sampling.seed), heavy_tailed, tuple(attempts))
         if plainly_mixed(estimate) or not estimate.complaints:
             break

@@ -48,11 +48,7 @@ class Binomial(Family):
     def pymc_log_likelihood(eta: Any, gaps: Any, counts: Any, trials: Any, index: Any) -> Any:
         import pytensor.tensor as pt
 
-        # In this form the value and the gradient share one exponential. The halves only change
-        # the constant, and stop PyTensor from rewriting it as a softplus, which is twice as slow.
-        size = pt.abs(eta)
-        normaliser = (eta + size) / 2 + pt.log(0.5 + 0.5 * pt.exp(-size))
-        return (counts[1] * eta - trials * normaliser).sum()
+        return (counts[1] * eta - trials * pt.softplus(eta)).sum()
 
     def pymc_outcome(self, eta: Any, counts: Array, trials: Any) -> None:
         import pymc as pm

@@ -92,6 +92,7 @@ class Conditional(Family):
     title = "conditional logistic"
     has_event = True
     by_row = False
+    pymc_loops = True
 
     @staticmethod
     def in_sets(sets: Array, counts: Array) -> "Conditional":
@@ -182,7 +183,7 @@ class Conditional(Family):
         totals = np.array([np.bincount(self.sets, each) for each in counts]).astype(int)
         sizes, swapped = totals.sum(axis=0), totals[1] > totals[0]
         if len(sizes) * sizes.max() * totals.min(axis=0).max() > MOST_CELLS:
-            raise Unavailable("These sets are too large for PyMC; use the independence sampler.")
+            raise Unavailable("These sets are too large for a PyMC model; use fit().")
         order = np.argsort(self.sets, kind="stable")
         row, is_case = np.divmod(
             np.repeat(np.arange(counts.size), counts.T[order].astype(int).ravel()), 2
@@ -218,6 +219,8 @@ class Conditional(Family):
 
 class _OneEach(Conditional):
     """Sets with one case, or one control. PyMC needs no recursion for them."""
+
+    pymc_loops = False
 
     @staticmethod
     def pymc_log_likelihood(eta: Any, gaps: Any, counts: Any, trials: Any, index: Any) -> Any:

@@ -62,6 +62,7 @@ class Family(ABC):
     has_event: ClassVar[bool]  # whether results speak of one class, the event, or of each
     ordered: ClassVar[bool] = False  # whether the classes have an order
     by_row: ClassVar[bool] = True  # whether rows are independent, each with a risk of its own
+    pymc_loops: ClassVar[bool] = False  # if its PyMC term has a scan, samplers use `at` instead
 
     @classmethod
     def of(cls, classes: int) -> "Family":

@@ -173,8 +173,7 @@ class Ordinal(Family):
 
         cuts = pt.concatenate([pt.zeros(1), gaps])
         margin = counts[1] * (eta[index[0]] - cuts[index[1]])
-        size = pt.abs(margin)  # written as in the binomial, for one exponential
-        sides = counts[0] * ((margin - size) / 2 - pt.log(0.5 + 0.5 * pt.exp(-size)))
+        sides = -counts[0] * pt.softplus(-margin)
         return sides.sum() + (counts[2, : gaps.shape[0]] * pt.log1mexp(cuts[:-1] - gaps)).sum()
 
     def pymc_outcome(self, eta: Any, counts: Array, trials: Any) -> None:

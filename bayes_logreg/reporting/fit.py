@@ -1,5 +1,6 @@
 """One fit, in words."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
 
@@ -18,31 +19,29 @@ def interval_label(names: Sequence[str], kinds: list[str], level: float) -> str:
     """'95% profile', or which rows are of which kind."""
     if len(set(kinds)) < 2:
         return " ".join([percent(level), *kinds[:1]])
-    profiled = (name for name, kind in zip(names, kinds, strict=True) if kind == "profile")
-    return f"{percent(level)} Wald (profile for {listing(profiled, 4)})"
+    terms: dict[str, list[str]] = {kind: [] for kind, _ in Counter(kinds).most_common()}
+    for name, kind in zip(names, kinds, strict=True):
+        terms[kind].append(name)
+    usual, *others = terms
+    exceptions = "; ".join(f"{kind} for {listing(terms[kind], 4)}" for kind in others)
+    return f"{percent(level)} {usual} ({exceptions})"
 
 
 def sampling_verdict(estimate: Draws) -> str:
     """One line on whether the draws can be trusted."""
     run, found = estimate.chains, estimate.diagnostics
-    chains, draws, _ = run.points.shape
+    (chains, draws, _), glides = run.points.shape, "diverging" in run.stats
     how = f"{wording.SAMPLER_NAMES[run.sampler]}, {plural(chains, 'chain')} x {draws:,} draws"
     if estimate.attempts:
         how += f", after {plural(len(estimate.attempts), 'poorer run')}"
     if estimate.complaints:
-        remedy = (
-            "use the nuts sampler" if run.sampler != "nuts" else "try tighter priors or more draws"
-        )
+        remedy = "try tighter priors or more draws" if glides else "use the hmc sampler"
         return (
             f"Sampling is POOR ({how}): {listing(estimate.complaints)}. Do not rely on the "
             f"posterior; {remedy}."
         )
     ess = min(found["ess_bulk"].min(), found["ess_tail"].min())
-    own = (
-        "no divergences"
-        if run.sampler == "nuts"
-        else f"{run.stats['accepted'].mean():.0%} accepted"
-    )
+    own = "no divergences" if glides else f"{run.stats['accepted'].mean():.0%} accepted"
     return (
         f"Sampling is sound ({how}): R-hat at most {found['r_hat'].max():.3f}, ESS at "
         f"least {ess:,.0f}, {own}."

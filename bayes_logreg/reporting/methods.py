@@ -29,6 +29,8 @@ REFERENCES = {  # by the citation in the text
     "Hoffman and Gelman, 2014": "Hoffman MD, Gelman A (2014). The No-U-Turn sampler: adaptively "
     "setting path lengths in Hamiltonian Monte Carlo. Journal of Machine Learning Research 15, "
     "1593-1623.",
+    "Neal, 2011": "Neal RM (2011). MCMC using Hamiltonian dynamics. In Brooks S, Gelman A, Jones "
+    "GL, Meng X-L (eds), Handbook of Markov Chain Monte Carlo, 113-162. Chapman & Hall/CRC.",
     "Tierney, 1994": "Tierney L (1994). Markov chains for exploring posterior distributions. "
     "Annals of Statistics 22, 1701-1728.",
     "Vehtari et al., 2021": "Vehtari A, Gelman A, Simpson D, Carpenter B, Bürkner P-C (2021). "
@@ -37,9 +39,11 @@ REFERENCES = {  # by the citation in the text
 }
 SOURCES = {
     "firth": " (Firth, 1993; Heinze and Schemper, 2002)",
+    "hmc": " (Neal, 2011)",
     "nuts": " (Hoffman and Gelman, 2014)",
     "independence": " (Tierney, 1994)",
 }
+LIBRARIES = {"hmc": ["PyMC"], "nuts": ["PyMC", "nutpie"], "independence": []}
 
 
 def rows_sentence(schema: Schema) -> str:
@@ -95,7 +99,7 @@ def _sampling_sentence(fit: Fit) -> str:
     estimate = fit.require_posterior("A methods paragraph")
     run, found = estimate.chains, estimate.diagnostics
     own = plural(run.divergences, "divergent transition")
-    if run.sampler != "nuts":
+    if "diverging" not in run.stats:
         own = f"an acceptance rate of {run.stats['accepted'].mean():.0%}"
     return (
         f"The posterior was sampled by {wording.SAMPLER_NAMES[run.sampler]}"
@@ -147,8 +151,7 @@ def methods_paragraph(comparison: Comparison) -> str:
     libraries = ["SciPy"]
     if posterior := comparison.posterior:
         said.append(_sampling_sentence(posterior))
-        is_nuts = posterior.require_posterior("A sampler").chains.sampler == "nuts"
-        libraries += [*(["PyMC", "nutpie"] if is_nuts else []), "ArviZ"]
+        libraries += [*LIBRARIES[posterior.require_posterior("A sampler").chains.sampler], "ArviZ"]
     if others := [fit for fit in comparison.fits.values() if fit is not leading]:
         phrases = "; ".join(_method_phrase(fit, level) for fit in others)
         said.append(f"For comparison we also used {phrases}.")

@@ -1,1 +1,1 @@
-"""The PyMC model and the two samplers that draw from it."""
+"""The PyMC model and the samplers that draw from it."""

@@ -26,7 +26,8 @@ def _losses(problem: Problem, whitening: Whitening, z: Array, points: Array) -> 
     Single precision is three times as fast. It is used on the whitened design, where nothing
     cancels, and only on rows whose losses are small. Its error is then far below Monte Carlo's.
     """
-    if problem.priors.spreads or problem.shape.gaps or not problem.family.by_row:
+    bent = problem.priors.spreads or problem.shape.gaps or len(whitening.to_tails)
+    if bent or not problem.family.by_row:
         return NegativeLogLikelihood(problem).at_each(points)
     shape = problem.shape
     axes = whitening.axes.T.reshape(-1, shape.terms)

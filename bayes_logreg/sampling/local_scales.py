@@ -5,7 +5,7 @@ Given its prior width s, a coefficient about which the rows have the information
     coefficient = u / sqrt(h + 1 / s^2)
 
 so u has about unit curvature whatever s is. Near zero that is the non-centred form, which has no
-funnel. Once the coefficient has escaped it is the centred form, which has no narrow ridge. NUTS can
+funnel. Once the coefficient has escaped it is the centred form, which has no narrow ridge. HMC can
 then keep long steps without diverging. Nothing is dense in these coefficients, which may be many.
 
 The coordinates are the log global scale, the stretched log local scales, each u, and then those of

@@ -1,17 +1,27 @@
-"""The PyMC model with free shapes, compiled as a function of whitened coordinates.
+"""The PyMC model with free shapes, as a function of whitened coordinates.
 
 It has the priors and the likelihood of `pymc_model.py`, but its data are arguments, so that one
-compilation serves every problem of a structure.
+graph serves every problem of a structure.
 """
 
-from typing import Any
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
 
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.rewriting import inline_ofg_node
+from pytensor.gradient import disconnected_type
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.op import Op
 from pytensor.graph.replace import graph_replace
+from pytensor.graph.rewriting.basic import MergeOptimizer, in2out, node_rewriter
+from pytensor.link.c.type import generic
 
+from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.priors.correlations import mixed, unmixed
 from bayes_logreg.priors.prior import LocallyScaled
 from bayes_logreg.sampling.fields import layout
@@ -19,9 +29,34 @@ from bayes_logreg.sampling.local_scales import Shrunk, shrunk
 from bayes_logreg.sampling.structure import Numbers, Structure
 from bayes_logreg.sampling.whitening import Whitening, unwhiten
 
-# The user's own settings must not reach the graph. With fastmath or PyTensor's cache of compiled
-# pieces, a seed's draws would depend on what had been compiled before.
-SETTINGS = {"floatX": "float64", "numba__fastmath": False, "numba__cache": False}
+
+class Graph(NamedTuple):
+    inputs: list[Any]  # z, then the fields of `Numbers` and of `Whitening`
+    nodes: list[Any]
+    density: Any
+    gradient: Any
+
+
+class _InNumPy(Op):
+    """A function of a vector that works out its own value and gradient."""
+
+    __props__ = ()
+    itypes, otypes = [pt.dvector, generic], [pt.dscalar, pt.dvector]
+
+    @staticmethod
+    def at_many(x: Array, function: Callable[[Array], tuple[Array, Array]]) -> tuple[Array, Array]:
+        value, gradient = function(x.T.astype(float))
+        return value, gradient.T
+
+    def perform(self, node: Any, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        for cell, found in zip(outputs, inputs[1](inputs[0]), strict=True):
+            cell[0] = found
+
+    def connection_pattern(self, node: Any) -> list[list[bool]]:
+        return [[True, False], [False, False]]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        return [cotangents[0] * outputs[1], disconnected_type()]
 
 
 def _model(structure: Structure, data: Numbers, w: Whitening) -> pm.Model:
@@ -57,15 +92,18 @@ def _model(structure: Structure, data: Numbers, w: Whitening) -> pm.Model:
         z = pt.concatenate(blocks[:count]) if count > 1 else blocks[0]
         if structure.several_equations:
             by_equation = data.mixing @ z.reshape((data.design.shape[0], -1)).T
-            eta = pt.dot(by_equation, data.design) + data.offset
+            eta = by_equation @ data.to_design @ data.design + data.offset
         else:
-            eta = pt.dot(z, data.design) + data.offset[0]
+            eta = pt.dot(pt.dot(z, data.to_design), data.design) + data.offset[0]
         for k, effects in enumerate(blocks[count:]):
             own = effects[data.group_index[k]]
             eta = eta + (own * data.multipliers[k] if structure.slopes[k] else own)
         gaps = data.to_gaps[:, 0] + pt.dot(data.to_gaps[:, 1:], z) if form.ordered else pt.zeros(0)
         outcomes = data.counts, data.trials, data.outcome_index
-        pm.Potential("outcome", structure.family.pymc_log_likelihood(eta, gaps, *outcomes))
+        if structure.family.pymc_loops:
+            pm.Potential("outcome", _InNumPy()(eta, data.log_likelihood)[0])
+        else:
+            pm.Potential("outcome", structure.family.pymc_log_likelihood(eta, gaps, *outcomes))
     return model
 
 
@@ -98,11 +136,14 @@ def _values(
 
 
 def _symbols(record: Any) -> Any:
-    return record(*(pt.tensor(dtype=d, shape=(None,) * n) for d, n in layout(record).values()))
+    kinds = layout(record).values()
+    return record(*(pt.tensor(dtype=k[0], shape=(None,) * k[1]) if k else generic() for k in kinds))
 
 
-def graph(structure: Structure) -> tuple[list[Any], list[Any]]:
-    """The inputs (z, *numbers, *whitening), and the outputs: the log density and its gradient."""
+@cache
+@pytensor.config.change_flags(floatX="float64", cxx="")  # whatever the user's own settings are
+def graph(structure: Structure) -> Graph:
+    """The log density of z, and its gradient."""
     z, numbers, whitening = pt.dvector(), _symbols(Numbers), _symbols(Whitening)
     model, kind = _model(structure, numbers, whitening), structure.locally_scaled
     own = shrunk(z, whitening, kind, pt) if kind else None
@@ -110,11 +151,7 @@ def graph(structure: Structure) -> tuple[list[Any], list[Any]]:
     values, scaled = _values(structure, numbers, point, own)
     density = graph_replace(model.logp(), dict(zip(model.value_vars, values, strict=True)))
     density = rewrite_pregrad(density + whitened + scaled)
-    return [z, *numbers, *whitening], [density, pt.grad(density, z)]
-
-
-@pytensor.config.change_flags(**SETTINGS)
-def compile_log_density(structure: Structure) -> Any:
-    """The graph as a numba function, for any shapes."""
-    inputs, outputs = graph(structure)
-    return pytensor.function(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+    whole = FunctionGraph([z, *numbers, *whitening], [density, pt.grad(density, z)])
+    in2out(node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node))).rewrite(whole)
+    MergeOptimizer().rewrite(whole)
+    return Graph(whole.inputs, whole.toposort(), *whole.outputs)

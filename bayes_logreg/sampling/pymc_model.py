@@ -6,8 +6,8 @@
         log_odds = pm.Deterministic("log_odds", design @ coef, dims="row")
         pm.Binomial("outcome", n=1, logit_p=log_odds, observed=y, dims="row")
 
-Other priors, group effects and the family each add their own variables. `log_density.py` compiles
-the same model for the package's own sampler.
+Other priors, group effects and the family each add their own variables. `log_density.py` states
+the same model with free shapes, for the package's own samplers.
 """
 
 from collections.abc import Callable

@@ -1,20 +1,19 @@
 """Split a problem into the form of its PyMC model and the numbers that go into it.
 
-Problems of one form share one compiled log density, whatever their size.
+Problems of one form share one graph, whatever their size.
 """
 
-import inspect
-from pathlib import Path
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.families.family import Family
-from bayes_logreg.numerics import small_matrices
-from bayes_logreg.priors.correlations import Correlations
+from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.sparsity import is_sparse
 from bayes_logreg.priors.prior import LocallyScaled, Prior, Spread
-from bayes_logreg.sampling.fields import Indices, Matrix, Vector
+from bayes_logreg.sampling.fields import Function, Indices, Matrix, Vector
 from bayes_logreg.sampling.whitening import Form
 
 MOST_PARAMETERS = 4  # of one prior
@@ -42,23 +41,12 @@ class Structure(NamedTuple):
     def locally_scaled(self) -> type[LocallyScaled] | None:
         return next((b.prior for b in self.blocks if issubclass(b.prior, LocallyScaled)), None)
 
-    @property
-    def sources(self) -> list[Path]:
-        """The files that hold its family's and its priors' PyMC code."""
-        kinds: list[type] = [
-            self.family,
-            Prior,
-            Correlations,
-            *(block.prior for block in self.blocks),
-            *self.spreads,
-        ]
-        return [Path(small_matrices.__file__), *(Path(inspect.getfile(kind)) for kind in kinds)]
-
 
 class Numbers(NamedTuple):
-    """The model's data. The priors' locations and scales are folded into the first two."""
+    """The model's data. The priors' locations and scales are folded into the first three."""
 
-    design: Matrix  # (terms, rows), for the standard variables z
+    to_design: Matrix  # from the standard variables z; the identity unless the design is sparse
+    design: Matrix  # (terms, rows)
     offset: Matrix  # (equations, rows)
     to_gaps: Matrix  # (gaps, 1 + terms): a constant, then the weights of z
     counts: Matrix  # these two are as the family wants them
@@ -69,6 +57,12 @@ class Numbers(NamedTuple):
     parameters: Matrix  # a row for each block, then for each spread
     group_index: Indices  # (effects, rows)
     multipliers: Matrix  # (effects, rows)
+    log_likelihood: Function  # of eta, with its gradient, for a family whose PyMC term loops
+
+
+def _log_likelihood(problem: Problem, eta: Array) -> tuple[Array, Array]:
+    fitted, seen = problem.family.at(eta[..., None, :]), (problem.counts, problem.trials)
+    return -fitted.loss(*seen), -fitted.residuals(*seen)[..., 0, :]
 
 
 def describe(problem: Problem) -> tuple[Structure, Numbers]:
@@ -87,11 +81,17 @@ def describe(problem: Problem) -> tuple[Structure, Numbers]:
     )
     stated = [block.prior.shape_parameters for block in priors.blocks]
     stated += [tuple(spread.stated.values()) for spread in priors.spreads]
-    terms, (counts, index) = problem.shape.terms, problem.family.pymc_data(problem.counts)
+    family, terms = problem.family, problem.shape.terms
+    counts, index = (Family if family.pymc_loops else type(family)).pymc_data(
+        family, problem.counts
+    )
     to_coef = (priors.inverse * priors.scale)[:, priors.order]
     centre, ones = priors.inverse @ (priors.location - priors.shift), np.ones(problem.rows)
+    sparse = is_sparse(problem.design)
     return structure, Numbers(
-        design=to_coef[:terms].T @ problem.design.T,
+        to_design=to_coef[:terms].T if sparse else np.eye(len(to_coef)),
+        design=problem.design.T if sparse else to_coef[:terms].T @ problem.design.T,
+        log_likelihood=partial(_log_likelihood, problem),
         offset=problem.offset + problem.design @ centre[:terms],
         to_gaps=np.column_stack([centre, to_coef])[terms:],
         counts=counts,

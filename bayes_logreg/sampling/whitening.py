@@ -17,17 +17,23 @@ cross-curvature with the outer variables, along the axes. The axes can follow on
     outer      = centre + axes @ a
     inner      = V (e - C a) + root(V) z
 
-Any further effect is simply stretched with its spread. The width of an ordered class, which is
-w0 (1 + u) so far, becomes w0 exp(u), and so stays positive. All this is only a change of variables:
-a poor approximation costs speed, never correctness.
+Any further effect is simply stretched with its spread. So are the coefficients with a learned
+scale, for the share of its change by which the likelihood flattens, as it does near separation.
+
+The width of an ordered class, which is w0 (1 + u) so far, becomes w0 exp(u), and so stays positive.
+A distance u along which only a heavy-tailed prior holds the posterior becomes sinh(u), which makes
+the tail light. All this is only a change of variables: a poor approximation costs speed, never
+correctness.
 """
 
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from bayes_logreg.core.hierarchy import approximate, scaled_by
+from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.shape import Shape
 from bayes_logreg.numerics import small_matrices as small
@@ -36,6 +42,10 @@ from bayes_logreg.numerics.optimise import inverse_root
 from bayes_logreg.numerics.small_matrices import Small
 from bayes_logreg.priors.correlations import Correlations
 from bayes_logreg.sampling.fields import Indices, Matrix, Vector
+
+TAIL_START = 1.5  # SDs at the mode
+NUDGE = 0.2  # in a log scale
+GAIN = 3  # the mode lies nearer to zero than the draws do, and flattens less
 
 
 class Whitening(NamedTuple):
@@ -48,7 +58,9 @@ class Whitening(NamedTuple):
     curvature: Vector = np.empty(0)  # (outer,), less the followed spread's prior
     followed_curvature: Vector = np.empty(0)  # (outer,) that prior's, at a spread of 1
     followed_gradient: Vector = np.empty(0)  # (outer,) and its gradient
-    stretched: Matrix = np.empty((0, 0))  # (spreads, outer): 1 where a plain multiple of the spread
+    stretched: Matrix = np.empty((0, 0))  # (spreads, outer): the power of each spread
+    anchor: Vector = np.empty(0)  # (outer,) which stretching leaves where it is
+    flattening: Vector = np.zeros(1)  # the share of the learned scale's change that stretches
     inner_centre: Matrix = np.empty((0, 0))  # (effects, groups)
     evidence: Matrix = np.empty((0, 0))
     inner_information: Matrix = np.empty((0, 0))  # (effects x effects, groups)
@@ -56,6 +68,8 @@ class Whitening(NamedTuple):
     cross_products: Matrix = np.empty((0, 0))  # (effects x effects x groups, outer)
     to_widths: Matrix = np.empty((0, 0))  # (classes' widths, outer): gives their u
     width_axes: Matrix = np.empty((0, 0))  # what a unit of each u adds
+    to_tails: Matrix = np.empty((0, 0))  # these two likewise, for heavy tails
+    tail_axes: Matrix = np.empty((0, 0))
     local_axes: Matrix = np.empty((0, 0))  # (outer, locally scaled); see `local_scales.py`
     local_information: Vector = np.empty(0)
     local_index: Indices = np.empty((0, 0), dtype=int)
@@ -77,6 +91,7 @@ class Form(NamedTuple):
     spreads: int  # less the one that goes with local scales
     correlations: Correlations
     ordered: bool
+    heavy_tails: bool
 
     @classmethod
     def of(cls, problem: Problem) -> "Form":
@@ -84,7 +99,14 @@ class Form(NamedTuple):
             problem.shape,
             len(problem.priors.spreads) - bool(problem.shape.local_scales),
         )
-        return cls(len(shape.effects), shape.inner, spreads, shape.correlations, shape.gaps > 0)
+        return cls(
+            len(shape.effects),
+            shape.inner,
+            spreads,
+            shape.correlations,
+            shape.gaps > 0,
+            not problem.priors.gaussian,
+        )
 
     @property
     def followed(self) -> int | None:
@@ -101,6 +123,29 @@ def with_positive_widths(whitening: Whitening, shape: Shape) -> Whitening:
     widths = (differences @ whitening.centre)[:, None]
     axes = gaps[::-1].cumsum(axis=0)[::-1] * widths
     return whitening._replace(to_widths=differences / widths, width_axes=axes)
+
+
+def with_light_tails(w: Whitening, problem: Problem, loose: Array) -> Whitening:
+    """The same coordinates, bent along the (coefficients, k) directions that are `loose`."""
+    jacobian, padding = problem.priors.jacobian, [(0, 0), (0, len(w.centre) - len(loose))]
+    pivots = linalg.qr((jacobian @ loose).T, mode="r", pivoting=True)[1] if loose.size else []
+    own = jacobian[pivots[: loose.shape[1]]]  # each direction gets a standard variable to itself
+    axes, own = np.pad(np.linalg.solve((own @ loose).T, loose.T), padding), np.pad(own, padding)
+    units = TAIL_START * np.linalg.norm(own @ w.axes, axis=1, keepdims=True)
+    return w._replace(to_tails=own / units, tail_axes=axes * units)
+
+
+def _flattening(problem: Problem, w: Whitening) -> float:
+    """The power of the learned scale by which the likelihood's width grows around the mode."""
+    z, size = np.zeros((2, w.dimension)), problem.shape.coefficients
+    k = Form.of(problem).spreads - 1
+    z[1, k - len(w.spread_centre)] = NUDGE / w.spread_width[k]
+    points = unwhiten(z, w, Form.of(problem)._replace(ordered=False, heavy_tails=False))[0]
+    here, there = (
+        np.vdot(NegativeLogLikelihood(problem).curvature(point) @ w.axes[:size], w.axes[:size])
+        for point in points
+    )
+    return float(np.clip(np.nan_to_num(np.log(here / there) / (2 * NUDGE) * GAIN), 0, 1))
 
 
 def holding(root: Array, held: Array) -> Array:
@@ -133,7 +178,7 @@ def following_spreads(problem: Problem, held: Array) -> Whitening:
         stretched[k] = scaled_by(problem, k, outer).sum(axis=0)
     sizes = np.array([block.parts for block in problem.priors.scaled_blocks])
     cross, angles = at.cross.swapaxes(0, 1) @ axes, np.zeros(len(form.correlations.pairs))
-    return Whitening(
+    w = Whitening(
         at.outer,
         axes,
         spread_centre=np.append(at.log_spreads, angles),
@@ -142,12 +187,18 @@ def following_spreads(problem: Problem, held: Array) -> Whitening:
         followed_curvature=followed_curvature,
         followed_gradient=(members @ at.outer) @ members @ axes,
         stretched=stretched,
+        anchor=np.zeros(outer),
         inner_centre=at.inner.T,
         evidence=np.matvec(at.inner_precision, at.inner).T,
         inner_information=at.inner_information.reshape(-1, len(cross) ** 2).T,
         cross=np.concatenate(cross),
         cross_products=np.concatenate([a * b for a in cross for b in cross]),
     )
+    if form.spreads == form.effects or len(held):
+        return w
+    stretched = stretched.copy()
+    stretched[-1, : problem.shape.coefficients] = share = _flattening(problem, w)
+    return w._replace(stretched=stretched, flattening=np.array([share]))
 
 
 def _inner_root(w: Whitening, form: Form, hidden: Any, xp: ModuleType) -> Small:
@@ -174,7 +225,8 @@ def _given_spreads(z: Any, w: Whitening, form: Form, xp: ModuleType) -> tuple[li
     hidden = w.spread_centre + w.spread_width * z[..., -count:]
     curvature, gradient = w.curvature, 0.0
     if (k := form.followed) is not None:
-        precision = xp.exp(-2 * hidden[..., k, None])
+        change = hidden[..., k, None] - w.spread_centre[k]
+        precision = xp.exp(-2 * (w.spread_centre[k] + (1 - w.flattening[0]) * change))
         curvature = curvature + precision * w.followed_curvature
         gradient = (xp.exp(-2 * w.spread_centre[k]) - precision) * w.followed_gradient
 
@@ -193,9 +245,9 @@ def _given_spreads(z: Any, w: Whitening, form: Form, xp: ModuleType) -> tuple[li
 
     along_axes = gradient / curvature + z[..., :outer] / xp.sqrt(curvature)
     parts, log_jacobian = [w.centre + along_axes @ w.axes.T], -xp.log(curvature).sum(axis=-1) / 2
-    if form.spreads - form.inner > 1:
+    if form.spreads - form.inner > 1 or form.spreads > form.effects:
         log_stretch = (hidden - w.spread_centre)[..., : form.spreads] @ w.stretched
-        parts[0] = parts[0] * xp.exp(log_stretch)
+        parts[0] = w.anchor + (parts[0] - w.anchor) * xp.exp(log_stretch)
         log_jacobian = log_jacobian + log_stretch.sum(axis=-1)
     if form.inner:
         left = [
@@ -217,6 +269,10 @@ def unwhiten(z: Any, w: Whitening, form: Form, xp: ModuleType = np) -> tuple[Any
     parts, log_jacobian = (
         _given_spreads(z, w, form, xp) if form.spreads else ([w.centre + z @ w.axes.T], 0.0)
     )
+    if form.heavy_tails:
+        u = (parts[0] - w.centre) @ w.to_tails.T
+        parts[0] = parts[0] + (xp.sinh(u) - u) @ w.tail_axes
+        log_jacobian = log_jacobian + xp.log(xp.cosh(u)).sum(axis=-1)
     if form.ordered:
         u = (parts[0] - w.centre) @ w.to_widths.T
         parts[0] = parts[0] + (xp.expm1(u) - u) @ w.width_axes
