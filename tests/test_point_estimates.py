@@ -11,7 +11,8 @@ from sklearn.linear_model import LogisticRegression
 import bayes_logreg as blr
 from bayes_logreg.core.separation import near_the_boundary
 from bayes_logreg.estimators.firth import estimate as firth
-from bayes_logreg.estimators.intervals import contour, limit, profile
+from bayes_logreg.estimators.intervals import contour, limit, profile, surface
+from bayes_logreg.numerics import cone, sparsity, walk
 
 HALF_CHI_SQUARE = 1.920729
 
@@ -209,8 +210,8 @@ def test_standard_errors_are_those_at_the_optimum_despite_an_outlier(method, row
 
 def test_limits_on_slow_problems_are_nearly_as_exact(monkeypatch):
     exact = blr.Model(BIRTHWT, public("MASS", "birthwt")).fit("firth").summary()
-    monkeypatch.setattr(profile, "SLOW_WORK", 0)
-    monkeypatch.setattr(profile, "WALD_AGREEMENT", 0)
+    monkeypatch.setattr(surface, "SLOW_WORK", 0)
+    monkeypatch.setattr(surface, "WALD_AGREEMENT", 0)
     rough = blr.Model(BIRTHWT, public("MASS", "birthwt")).fit("firth").summary()
     assert (rough - exact).abs().div(exact.se, axis="index").max(axis=None) < 2e-3
 
@@ -241,7 +242,7 @@ def test_leaving_out_rows_far_from_the_boundary_changes_no_limit(method, monkeyp
 
 
 def test_a_limit_that_does_not_converge_is_never_a_number(monkeypatch):
-    monkeypatch.setattr(contour, "_walk", lambda *arguments: None)
+    monkeypatch.setattr(walk, "MOST_STEPS", 0)
     monkeypatch.setattr(contour, "_bracket", lambda *arguments: None)
     comparison = blr.Model("y ~ x", simulated()).compare("mle")
     row = comparison.to_dict()["methods"]["mle"]["x"]
@@ -253,10 +254,111 @@ def test_wald_stands_in_only_where_it_agrees(monkeypatch):
     data = simulated(40_000).assign(e=0)
     data.loc[:5, ["e", "y"]] = [[1, 1]] * 5 + [[1, 0]]
     exact = blr.Model("y ~ x + e", data).fit("mle").summary()
-    monkeypatch.setattr(profile, "SLOW_WORK", 0)
+    monkeypatch.setattr(surface, "SLOW_WORK", 0)
     fit = blr.Model("y ~ x + e", data).fit("mle")
     assert fit.interval_label() == "95% Wald (profile for e)"
     assert ((fit.summary().upper - exact.upper) / exact.se).abs().max() < 0.03
+
+
+def many_levels(rows=900, levels=60):
+    random = np.random.default_rng(0)
+    data = simulated(rows).assign(f=np.arange(rows) % levels)
+    return data.assign(y=(random.random(rows) < expit(data.x / 2 - 2.5)) | (data.index == 0))
+
+
+def test_limits_of_a_rare_outcome_in_many_levels_match_refits_by_statsmodels():
+    data = many_levels()
+    summary = blr.Model("y ~ x + C(f)", data).fit("mle").summary()
+    seen = data.groupby("f").y.transform("any")
+    assert np.isinf(summary.estimate).sum() == data.f[~seen].nunique() > 10
+
+    def log_likelihood(level, value):
+        rows = data[seen | (data.f == level)]
+        X = pd.get_dummies(rows.f.mask(rows.f == level, 0), dtype=float).assign(x=rows.x)
+        model = sm.GLM(rows.y * 1.0, X, sm.families.Binomial(), offset=value * (rows.f == level))
+        return model.fit().llf
+
+    best = log_likelihood(-1, 0)
+    for level in [*data.f[seen].unique()[1:3], *data.f[~seen].unique()[:2]]:
+        limits = summary.loc[f"C(f)[T.{level}]", ["lower", "upper"]]
+        for value in limits[np.isfinite(limits)]:
+            assert best - log_likelihood(level, value) == pytest.approx(HALF_CHI_SQUARE, abs=1e-3)
+
+
+@pytest.mark.parametrize("method", POINT_METHODS)
+def test_leaving_out_a_factors_zeros_changes_nothing(method, monkeypatch):
+    def summary(expected_row_length):
+        model = blr.Model("y ~ x + C(f)", many_levels(800, 50))
+        assert model.data.problem.row_length == expected_row_length
+        return model.fit(method).summary().to_numpy()
+
+    quick = summary(3)
+    monkeypatch.setattr(sparsity, "DENSEST", 0)
+    assert quick == pytest.approx(summary(51), abs=1e-4, nan_ok=True)
+
+
+def many_terms(rows, terms, slope):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, terms))
+    return blr.Model.from_arrays(X, X @ random.normal(0, slope, terms) > random.logistic(size=rows))
+
+
+@pytest.mark.parametrize(
+    "model", [lambda: blr.Model("y ~ x + C(f)", many_levels()), lambda: many_terms(300, 50, 0.15)]
+)
+def test_what_stands_in_for_firths_profile_is_labelled_and_close(model, monkeypatch):
+    exact = model().fit("firth")
+    assert exact.interval_label() == "95% profile"
+    monkeypatch.setattr(surface, "QUICK", 0)
+    rough = model().fit("firth")
+    assert rough.interval_label().startswith("95% approximate profile")
+    errors = (rough.summary() - exact.summary())[["lower", "upper"]].div(exact.se, axis="index")
+    assert 0 < errors.abs().max(axis=None) < 0.15
+
+
+def test_tests_made_together_equal_statsmodels_one_by_one():
+    model = many_terms(200, 25, 0.2)
+    X, y = model.design(), model.data.problem.counts[1]
+    full = sm.Logit(y, X).fit(disp=0).llf
+    expected = [2 * (full - sm.Logit(y, X.drop(columns=x)).fit(disp=0).llf) for x in X.columns[1:]]
+    assert model.fit("mle").tests().statistic.tolist() == pytest.approx(expected, abs=1e-4)
+
+
+def test_tests_made_together_under_separation_equal_those_made_alone(monkeypatch):
+    together = many_terms(150, 22, 5).fit("mle")
+    assert 0 < np.isinf(together.coef).sum() < 22
+    statistics = together.tests().statistic.tolist()
+    monkeypatch.setattr(profile, "MANY_TESTS", 100)
+    alone = many_terms(150, 22, 5).fit("mle").tests().statistic.tolist()
+    assert statistics == pytest.approx(alone, abs=1e-4)
+
+
+def test_what_the_budget_leaves_out_is_said_and_can_be_asked_for(monkeypatch):
+    exact = many_terms(150, 22, 5).compare("mle,firth")
+    last = exact["firth"].odds_ratio("x21").to_numpy()
+    monkeypatch.setattr(surface, "BUDGET", 1e6)
+    monkeypatch.setattr(cone, "BUDGET", 1e5)
+    cut = many_terms(150, 22, 5).compare("mle,firth")
+    for method in cut:
+        row = cut.to_dict()["methods"][method]["x21"]
+        assert (row["lower"], row["upper"], row["interval"]) == (None, None, "not profiled")
+    text = " ".join(str(cut).split())
+    assert "are not profiled" in text
+    assert "did not converge" not in text
+    assert cut["firth"].odds_ratio("x21").to_numpy() == pytest.approx(last, rel=1e-3)
+    assert cut["mle"]._estimate.infinite.unsettled > 0
+    assert "was not done" in text
+    asked, known = (each["mle"].odds_ratio("x21").to_numpy() for each in (cut, exact))
+    assert asked == pytest.approx(known, rel=1e-3, nan_ok=True)
+
+
+def test_map_takes_a_heavy_tailed_prior_for_ordered_classes():
+    data = simulated().assign(k=lambda f: f.y + f.d)
+    heavy, light = (
+        blr.Model("k ~ x", data, family="ordinal", priors=prior).fit("map").coef
+        for prior in ("student_t(1e6, 0, 1)", "normal(0, 1)")
+    )
+    assert heavy.to_numpy() == pytest.approx(light.to_numpy(), abs=1e-4)
 
 
 def test_grouped_counts_with_an_offset_equal_statsmodels():

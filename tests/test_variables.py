@@ -12,7 +12,7 @@ from patsy import build_design_matrices, dmatrix
 from test_default_prior import SAME_MODELS, spelled
 
 import bayes_logreg as blr
-from bayes_logreg.estimators.intervals import profile
+from bayes_logreg.estimators.intervals import profile, surface
 
 DATA = simulated(200)
 
@@ -99,10 +99,15 @@ def test_firths_test_holds_its_level_on_forty_rows():
     assert 0.03 <= np.mean(np.array(p) < 0.05) <= 0.06
 
 
-def test_a_slow_test_gives_way_to_wald_and_says_so(monkeypatch):
+def test_a_slow_test_gives_way_to_wald_only_if_that_is_as_good_and_says_so(monkeypatch):
     monkeypatch.setattr(profile, "SLOW_TESTS", 0)
-    tests = blr.Model("y ~ g + x", DATA).fit("mle").tests()
-    expected = glm("y ~ g + x").wald_test_terms(scalar=True).table["statistic"]
+    monkeypatch.setattr(surface, "SLOW_WORK", 0)
+    assert blr.Model("y ~ g + x", DATA).fit("mle").tests().columns.name == "likelihood ratio"
+    data = simulated(20_000)
+    tests = blr.Model("y ~ g + x", data).fit("mle").tests()
+    expected = (
+        smf.logit("y ~ g + x", data).fit(disp=0).wald_test_terms(scalar=True).table["statistic"]
+    )
     assert tests.columns.name == "Wald"
     assert tests.statistic.tolist() == pytest.approx(expected[["g", "x"]].tolist(), rel=1e-5)
 

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg, optimize
 
-from bayes_logreg.numerics.blocks import Array
+from bayes_logreg.numerics.blocks import Array, on_all_cores
 
 STEPS_PER_ROUND = 12
 LARGE_VALUE = 1e3
@@ -24,8 +24,18 @@ class Objective(Protocol):
     def __call__(self, point: Array) -> tuple[float, Array]:
         """The value and the gradient."""
 
+    def at_many(self, points: Array) -> tuple[Array, Array]:
+        """The same for each row."""
+
     def curvature(self, point: Array) -> Array:
         """The Hessian, or a positive stand-in for it."""
+
+
+def one_by_one(function: Function, points: Array, shared: bool = False) -> tuple[Array, Array]:
+    """At each row; if `shared`, on all cores."""
+    found = on_all_cores(function, points) if shared else map(function, points)
+    values, gradients = zip(*found, strict=True)
+    return np.array(values), np.array(gradients)
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,10 @@ class Restricted:
         value, gradient = self.objective(self.origin + self.basis @ point)
         return value, gradient @ self.basis
 
+    def at_many(self, points: Array) -> tuple[Array, Array]:
+        values, gradients = self.objective.at_many(self.origin + points @ self.basis.T)
+        return values, gradients @ self.basis
+
     def curvature(self, point: Array) -> Array:
         return (
             self.basis.T @ self.objective.curvature(self.origin + self.basis @ point) @ self.basis
@@ -79,6 +93,11 @@ class Penalised:
     def __call__(self, point: Array) -> tuple[float, Array]:
         (value, gradient), (extra, extra_gradient) = self.objective(point), self.penalty(point)
         return value + extra, gradient + extra_gradient
+
+    def at_many(self, points: Array) -> tuple[Array, Array]:
+        values, gradients = self.objective.at_many(points)
+        extras, extra_gradients = one_by_one(self.penalty, points)
+        return values + extras, gradients + extra_gradients
 
     def curvature(self, point: Array) -> Array:
         return self.objective.curvature(point) + self.penalty_curvature(point)

@@ -1,5 +1,6 @@
 """A comparison of methods, as text and as JSON."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from bayes_logreg.analysis.comparison import FALSE_ALARMS, Comparison
 from bayes_logreg.analysis.focus import MOST_LEVELS, MOST_VARIABLES, curve_terms, term_variables
 from bayes_logreg.analysis.shortlist import unlisted_terms
 from bayes_logreg.display import Block, Grid, Heading, number, percent, span
-from bayes_logreg.errors import listing, option
+from bayes_logreg.errors import listing, option, plural
+from bayes_logreg.estimators.intervals.profile import NOT_PROFILED
 from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.reporting import complete_cases, groups, paper_table, priors, variables, wording
 from bayes_logreg.reporting.export import json_ready
@@ -57,7 +59,14 @@ def caveats(comparison: Comparison) -> list[str]:
         by_reason.setdefault(reason, []).append(TITLES[method])
     said = [f"{listing(names)} unavailable: {reason}" for reason, names in by_reason.items()]
     said += dict.fromkeys(note for fit in comparison.fits.values() for note in fit.notes)
-    if comparison.table[["lower", "upper"]].isna().any(axis=None):
+    skipped = comparison.table["interval"].str.endswith(NOT_PROFILED)
+    for method, count in Counter(skipped[skipped].index.get_level_values("method")).items():
+        said.append(
+            f"{TITLES[method]}: the intervals of {plural(count, 'term')} are not profiled. With so "
+            "many terms this near to separation each is slow, and nothing quicker comes close. "
+            "In Python, fit.odds_ratio(name) gives any one."
+        )
+    if comparison.table.loc[~skipped, ["lower", "upper"]].isna().any(axis=None):
         said.append("A limit shown as 'not found' is one whose search did not converge.")
     return [*said, *overdispersion_sentences(comparison), *proportional_odds_sentences(comparison)]
 
@@ -71,8 +80,13 @@ def test_blocks(comparison: Comparison) -> list[Block]:
     for name in list(first)[:MOST_VARIABLES]:
         rows.append([name, str(first[name]["df"])])
         for test in (each[name] for each in tests.values()):
-            statistic = f"{test['statistic']:.2f}" + " (Wald)" * (test["test"] == "Wald")
-            rows[-1] += [statistic, variables.p_value(float(test["p"]))]
+            kind = str(test["test"]).removeprefix("pooled").removesuffix("likelihood ratio").strip()
+            statistic = f"{test['statistic']:.2f}" + f" ({kind})" * bool(kind)
+            rows[-1] += (
+                [kind, ""]
+                if kind == NOT_PROFILED
+                else [statistic, variables.p_value(float(test["p"]))]
+            )
     header = ["variable", "df", *(f"{m} {what}" for m in tests for what in ("chi-square", "p"))]
     left = [f"{len(first) - len(rows):,} more are in the JSON."] * (len(first) > len(rows))
     return [Heading("Likelihood-ratio tests"), Grid(header, rows), *left]
@@ -111,7 +125,9 @@ def estimate_blocks(comparison: Comparison) -> list[Block]:
     rows, previous = [], None
     for (term, method), row in comparison.table.drop(list(hidden), level="term").iterrows():
         cells = [number(row.se, 3), span(row.lower, row.upper), ""]
-        if term not in bases and not np.isnan([row.odds_ratio, row.odds_ratio_lower]).all():
+        if row.interval.endswith(NOT_PROFILED):
+            cells[1] = NOT_PROFILED
+        elif term not in bases and not np.isnan([row.odds_ratio, row.odds_ratio_lower]).all():
             ratios = wording.ratio(row.estimate), wording.ratio_span(row.lower, row.upper)
             cells[-1] = "{} ({})".format(*ratios)
         rows.append([term if term != previous else "", TITLES[method], *cells])
@@ -179,7 +195,7 @@ def blocks(comparison: Comparison) -> list[Block]:
 def _method_json(fit: Fit, level: float) -> dict[str, Any]:
     terms = fit.summary(level).to_dict("index")
     for row, kind in zip(terms.values(), fit.intervals(level).kinds, strict=True):
-        lost = np.isnan([row["lower"], row["upper"]]).any()
+        lost = np.isnan([row["lower"], row["upper"]]).any() and kind != NOT_PROFILED
         row["interval"] = f"{kind} (did not converge)" if lost else kind
         if np.isnan(row["estimate"]):
             row["estimate"] = "undetermined"

@@ -100,7 +100,7 @@ def test_sentences(comparison: Comparison) -> list[str]:
     focus, clear, unclear = comparison.focus, list[str](), list[str]()
     for key, test in fit._tests.items():
         names = [key] if key in fit.schema.variables else key.split(":")
-        if focus.exposure is None or focus.exposure in names:
+        if focus.exposure in (None, *names) and not np.isnan(test["p"]):
             name = " with ".join(words.name_of(focus, name) for name in names)
             name = f"the interaction of {name}" if len(names) > 1 else name
             p = float(test["p"])

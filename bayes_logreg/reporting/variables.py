@@ -86,8 +86,8 @@ def with_interval(ratio: Ratio, interval: str = "") -> str:
 
 def p_value(p: float) -> str:
     """As journals print it, and never rounded across 0.05."""
-    if p < 0.001:
-        return "<0.001"
+    if not p >= 0.001:
+        return "<0.001" if p < 0.001 else "not tested"
     digits = next((d for d in (2 if p >= 0.1 else 3, 4, 5) if round(p, d) != 0.05), 3)
     return ">0.99" if p > 0.995 else f"{p:.{digits}f}"
 

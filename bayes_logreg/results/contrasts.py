@@ -12,6 +12,7 @@ import pandas as pd
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.errors import InputError, option
 from bayes_logreg.estimators.estimate import Estimate, Intervals
+from bayes_logreg.estimators.intervals.profile import PROFILES
 from bayes_logreg.formula.expressions import find_level
 from bayes_logreg.numerics.blocks import Array, slices
 from bayes_logreg.reading.columns import Column, Labels, number_label
@@ -84,6 +85,7 @@ class Contrasts:
         terms = (np.abs(to_user) * alone[:, None]).argmax(axis=0)[columns := used.argmax(axis=1)]
         if (
             known
+            and not {*known.kinds} & {*PROFILES[1:]}  # a few can afford to be exact
             and (used.sum(axis=1) == 1).all()
             and (to_user[terms, columns] * alone[terms]).all()
         ):

@@ -23,15 +23,17 @@ from bayes_logreg.estimators.firth.objective import (
     JointFirthObjective,
     inflation,
     leverages,
-    with_pseudo_counts,
+    surrogates,
 )
 from bayes_logreg.estimators.firth.search import STEEPER, other_valleys
-from bayes_logreg.estimators.intervals.profile import Maximum, Surface
+from bayes_logreg.estimators.intervals.profile import Maximum
+from bayes_logreg.estimators.intervals.surface import Surface, Surrogates
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.optimise import Objective, Optimum, inverse_root, minimise, stretch
 
 PRECISION = 1e-5  # standard errors
 ALIKE = 1000  # the variance inflation beyond which the columns are made orthogonal
+SPARSE_ALIKE = 1e6  # which would fill in the zeros of a large factor
 RIVALS = 10  # valleys followed to the bottom after each search
 LEADERS, CLOSE = 3, 1.0  # so many optima are searched around, if this near the best in value
 SAME_OPTIMUM = 1e-4  # squared standard errors
@@ -90,7 +92,8 @@ def _survey(problem: Problem) -> Surface:
     information = objective.curvature(rough)
     if not well_conditioned(problem, information):
         require_full_rank(problem)
-    if inflation(information, inverse_root(information)) > ALIKE:
+    sparse = problem.row_length < problem.shape.terms
+    if inflation(information, inverse_root(information)) > (SPARSE_ALIKE if sparse else ALIKE):
         # The estimate does not depend on the basis, but the determinant's rounding does.
         axes = orthogonalising(problem)
         objective = kind(replace(problem, design=problem.design @ axes))
@@ -126,9 +129,9 @@ class PenalisedMaximum(Maximum):
             return survey
         best = survey.optima[0]
         near = near_the_boundary(survey.problem, best.point)
-        surrogate = with_pseudo_counts(survey.problem, best.point, best.root)
+        cheaper = Surrogates(*surrogates(survey.problem, best.point, best.root))
         return replace(
-            survey, surrogate=surrogate, fewer_rows=FirthObjective(near) if near else None
+            survey, surrogates=cheaper, fewer_rows=FirthObjective(near) if near else None
         )
 
 

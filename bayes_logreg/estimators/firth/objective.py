@@ -7,18 +7,32 @@ gradient  = X' (n p - y - h (1/2 - p)),    h = diag(W X inv(I) X')
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import sparse
 
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, matrix_width
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.numerics.blocks import Array, sum_blocks
-from bayes_logreg.numerics.optimise import inverse_root, inverse_roots, log_determinant
+from bayes_logreg.numerics.optimise import (
+    Objective,
+    Penalised,
+    inverse_root,
+    inverse_roots,
+    log_determinant,
+    one_by_one,
+)
 
+MANY_TERMS = 20
+HAT_WORK = 2e10  # rows^2 x terms
+STACKED_WORK = 2e5  # rows x terms^2, up to which many points are taken together
 LOG_ODDS_STEP = 3e-3  # the most that a numerical derivative moves any row
 
 
 def variances(problem: Problem, root: Array, rows: slice = slice(None)) -> Array:
     """x inv(I) x' for each row: the variance of its fitted log odds."""
-    whitened = root.mT @ problem.design[rows].T
+    if sparse.issparse(x := problem.matrix(rows)):
+        each = [np.vecdot(half := x @ one, half) for one in root.reshape(-1, *root.shape[-2:])]
+        return np.reshape(each, (*root.shape[:-2], -1))
+    whitened = root.mT @ x.T
     return np.einsum("...ji,...ji->...i", whitened, whitened)
 
 
@@ -32,13 +46,38 @@ def leverages(problem: Problem, point: Array, root: Array) -> Array:
     return problem.fitted(point).weights(problem.trials) * variances(problem, root)
 
 
-def with_pseudo_counts(problem: Problem, point: Array, root: Array) -> NegativeLogLikelihood:
-    """The NLL with h/2 successes and failures added to each row.
+def _shifting_leverages(problem: Problem, point: Array, root: Array) -> Array:
+    """The curvature that the objective lacks because h moves with the coefficients.
 
-    It has the objective's gradient at the point, and is a cheap surrogate for it nearby.
+    It is X' S (diag(h) - H * H) S X / 2, where H is the hat matrix and S = diag(1 - 2 p).
+    """
+    fitted = problem.fitted(point)
+    half = problem.matrix(slice(None)) @ root * np.sqrt(fitted.weights(problem.trials))[:, None]
+    skewed, half = (x.astype(np.float32) for x in (problem.design * fitted.skew()[:, None], half))
+
+    def on(rows: slice) -> Array:
+        squares = np.square(half[rows] @ half.T)
+        return skewed[rows].T @ (squares.sum(axis=1)[:, None] * skewed[rows] - squares @ skewed)
+
+    lost = sum_blocks(on, problem.rows, problem.rows // 8 + 1).astype(float)
+    return (lost + lost.T) / 4
+
+
+def surrogates(problem: Problem, point: Array, root: Array) -> tuple[Objective, Objective]:
+    """The NLL with h/2 successes and failures added to each row, which has no determinant.
+
+    It has the objective's gradient at the point. With many terms, the second has its curvature too.
     """
     counts = problem.counts + leverages(problem, point, root) / 2
-    return NegativeLogLikelihood(replace(problem, counts=counts))
+    nll = NegativeLogLikelihood(replace(problem, counts=counts))
+    if not MANY_TERMS <= len(point) <= HAT_WORK / problem.rows**2:
+        return nll, nll
+    lost = _shifting_leverages(problem, point, root)
+
+    def correction(at: Array) -> tuple[float, Array]:
+        return (point - at) @ (gradient := lost @ (point - at)) / -2, gradient
+
+    return nll, Penalised(nll, correction, lambda _: -lost)
 
 
 @dataclass
@@ -59,6 +98,11 @@ class FirthObjective:
         value, gradient = self._given_roots(point, inverse_root(self.curvature(point)))
         return float(value), gradient
 
+    def at_many(self, points: Array) -> tuple[Array, Array]:
+        if self.problem.rows * points.shape[1] ** 2 > STACKED_WORK:
+            return one_by_one(lambda point: FirthObjective(self.problem)(point), points, True)
+        return self.at_each(points)[:2]
+
     def at_each(self, points: Array) -> tuple[Array, Array, Array]:
         """The value, the gradient and the `inverse_root` of the information at several points."""
         informations = NegativeLogLikelihood(self.problem).curvature(points)
@@ -77,7 +121,7 @@ class FirthObjective:
             leverage = fitted.weights(trials) * variances(problem, roots, rows)
             adjusted = fitted.residuals(counts, trials)[..., 0, :] - leverage * fitted.skew() / 2
             loss = fitted.loss(counts, trials)[..., None]
-            return np.concatenate([loss, adjusted @ problem.design[rows]], axis=-1)
+            return np.concatenate([loss, adjusted @ problem.matrix(rows)], axis=-1)
 
         both = sum_blocks(on, problem.rows, matrix_width(problem, points))
         return both[..., 0] + log_determinant(roots), both[..., 1:]
@@ -93,6 +137,9 @@ class JointFirthObjective:
 
     def curvature(self, point: Array) -> Array:
         return NegativeLogLikelihood(self.problem).curvature(point)
+
+    def at_many(self, points: Array) -> tuple[Array, Array]:
+        return one_by_one(self, points)
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         problem, root = self.problem, inverse_root(self.curvature(point))

@@ -98,7 +98,7 @@ def combined_intervals(parts: Sequence[Estimate], level: float, functionals: Arr
         found = [part.intervals(1 - 2 * special.ndtr(-knot), functionals) for knot in knots]
         lower, upper = [each.lower for each in found], [each.upper for each in found]
         values.append([*lower[::-1], part.moments(functionals)[0], *upper])
-        profiled |= "profile" in found[0].kinds
+        profiled |= any("profile" in kind for kind in found[0].kinds)
     roots = np.concatenate([-knots[::-1], [0], knots])
     table, count = np.moveaxis(np.array(values), -1, 0), len(parts)
     curves = _curves(table.reshape(-1, len(roots)), roots)

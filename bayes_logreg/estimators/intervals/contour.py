@@ -3,7 +3,7 @@
 The point where it gets farthest is called an end. Ends are the limits of profile intervals.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,6 @@ from scipy import linalg
 
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.optimise import Objective, Optimum, Restricted, minimise
-
-PRECISION = 1e-5  # standard errors
 
 # Given the point at a limit, its functional and points to start from: rough values and places
 # of other minima that have that limit, the lowest first.
@@ -23,43 +21,6 @@ class Found(NamedTuple):
     point: Array
     value: float
     converged: bool
-
-
-def _walk(
-    objective: Objective,
-    at: Optimum,
-    functional: Array,
-    height: float,
-    departure: Array,
-    precision: float = PRECISION,
-) -> Array | None:
-    """Step to the upper limit's point using the curvature at the optimum; None if that is too poor.
-
-    This is the iteration of Venzon and Moolgavkar (1988), started at this `departure` from the
-    Wald limit. Errors in the other coefficients reach the limit only squared, so steps are few.
-    """
-    heading = functional @ at.root
-    heading /= np.linalg.norm(heading)
-    rise = height - at.value
-    z = heading * np.sqrt(2 * rise) + departure
-    previous = np.inf
-    for _ in range(15):
-        value, gradient = objective(at.point + at.root @ z)
-        gradient = gradient @ at.root
-        slope = gradient @ heading
-        sideways = gradient - slope * heading
-        slack = sideways @ sideways
-        reached = value - slack / 2 - at.value
-        if not (slope > 0 and reached > 0 and z @ heading > 0 and slack < max(previous, 1e-6)):
-            return None
-        # The root of the rise is nearly linear in the coefficient, so take Newton's step on it.
-        forward = 2 * (np.sqrt(rise * reached) - reached) / slope
-        error = slack * (np.sqrt(slack / previous) if 1e-6 < previous < np.inf else 1)
-        if error < 4 * precision and forward**2 < precision:
-            return at.point + at.root @ (z + forward * heading - sideways)
-        z = z * (1 + forward / (z @ heading)) - sideways
-        previous = slack
-    return None
 
 
 def _lowest_on_plane(objective: Objective, functional: Array, value: float, guess: Array) -> Found:
@@ -118,37 +79,6 @@ def search(
     if end is not None and abs(objective(end)[0] - height) < 1e-5:
         return end
     return _bracket(objective, start, functional, stride, height)
-
-
-def both_ends(
-    objective: Objective,
-    at: Optimum,
-    functional: Array,
-    height: float,
-    surrogate: tuple[Objective, Optimum] | None,
-    fewer_rows: Objective | None,
-    precision: float,
-) -> Iterator[Array | None]:
-    """The points at the lower and the upper limit, in the optimum's own valley.
-
-    `surrogate` is a cheaper objective of much the same shape, with its optimum. Each limit is
-    found on it first.
-    """
-    se, rise = float(np.linalg.norm(functional @ at.root)), height - at.value
-    departure = np.zeros(len(functional))
-    for outward in (-functional, functional):
-        wald = outward @ at.root / se * np.sqrt(2 * rise)
-        rehearsal = (
-            _walk(*surrogate, outward, surrogate[1].value + rise, departure) if surrogate else None
-        )
-        if rehearsal is not None:
-            departure = (rehearsal - at.point) @ at.curvature @ at.root - wald
-        end = _walk(objective, at, outward, height, departure, precision)
-        if end is None:
-            end = search(objective, at.point, outward, se, height, fewer_rows)
-        else:  # to second order, both limits depart from their Wald limits in the same way
-            departure = (end - at.point) @ at.curvature @ at.root - wald
-        yield end
 
 
 def push_outward(

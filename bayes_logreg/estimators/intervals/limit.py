@@ -1,5 +1,6 @@
 """The limit of an infinite MLE: separated rows fit perfectly, and the others decide the rest."""
 
+import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -19,12 +20,17 @@ from bayes_logreg.core.separation import (
 from bayes_logreg.core.starting import null_point, starting_point
 from bayes_logreg.estimators.estimate import Basis, Hypothesis, Intervals, not_converged
 from bayes_logreg.estimators.intervals.contour import search
-from bayes_logreg.estimators.intervals.profile import Maximum, Surface
+from bayes_logreg.estimators.intervals.profile import NOT_PROFILED, RATIOS, Maximum
+from bayes_logreg.estimators.intervals.surface import TOGETHER, Surface
 from bayes_logreg.estimators.point import critical_value
 from bayes_logreg.families.family import Limits
-from bayes_logreg.numerics.blocks import Array, single_threaded_blas
+from bayes_logreg.numerics.blocks import Array, single_threaded_blas, slices
 from bayes_logreg.numerics.cone import Cone, split_space
 from bayes_logreg.numerics.optimise import Optimum, Restricted, minimise, settle, with_ridge
+from bayes_logreg.numerics.walk import walk
+
+MANY_INFINITE = 5
+MANY_TERMS, SEARCH_WORK = 50, 4e8  # with so many terms, searches x rows x terms^2 has a budget
 
 
 def _finite_part(problem: Problem, separation: Separation) -> Surface:
@@ -91,8 +97,33 @@ class Limit(Maximum):
     def loss(self, nll: NegativeLogLikelihood) -> float:
         return (self.surface or self._make_surface(nll.problem)).optima[0].value
 
+    @property
+    def _affordable(self) -> int:
+        """How many infinite coefficients there is time to search for, one by one."""
+        problem, size = self.basis.problem, len(self.point)
+        return (
+            int(SEARCH_WORK / problem.rows / size**2) + 1
+            if problem and size > MANY_TERMS
+            else sys.maxsize
+        )
+
     def _gives_way(self, surface: Surface, hypothesis: Hypothesis, count: int) -> bool:
         return False  # Wald's test means nothing here
+
+    def _tested_together(self, surface: Surface, functionals: Array) -> list[tuple[float, str]]:
+        """What can go either way is zero at no cost, and what is finite leaves the cone alone."""
+        limits, skipped = self._cone.fates(functionals)
+        skipped[np.flatnonzero(np.isinf(limits))[self._affordable :]] = True
+        found = [
+            (np.nan, NOT_PROFILED) if skip else (0.0 if np.isnan(limit) else np.nan, RATIOS[0])
+            for limit, skip in zip(limits, skipped, strict=True)
+        ]
+        if len(finite := np.flatnonzero(limits == 0)):
+            for k, each in zip(
+                finite, super()._tested_together(surface, functionals[finite]), strict=True
+            ):
+                found[k] = each
+        return found
 
     def _lowest(self, surface: Surface, zero: Array) -> float:
         """The smaller model may be separated too, and then its own limit counts."""
@@ -112,7 +143,7 @@ class Limit(Maximum):
 
     def moments(self, functionals: Array | None = None) -> tuple[Array, Array]:
         """An infinite or undetermined estimate has no standard error."""
-        limits = self.separation.limits if functionals is None else self._cone.limits(functionals)
+        limits = self.separation.limits if functionals is None else self._cone.fates(functionals)[0]
         centre, se = super().moments(functionals)
         return np.where(limits == 0, centre, limits), np.where(limits == 0, se, np.nan)
 
@@ -125,6 +156,8 @@ class Limit(Maximum):
             return found
         for j in np.flatnonzero(~np.isfinite(centre)).tolist():
             found.lower[j], found.upper[j], found.kinds[j] = -np.inf, np.inf, "profile"
+        for j in np.flatnonzero(self._cone.fates(self._functionals(functionals))[1]).tolist():
+            found.lower[j], found.upper[j], found.kinds[j] = np.nan, np.nan, NOT_PROFILED
         if not np.isinf(centre).any():
             return found
 
@@ -136,13 +169,24 @@ class Limit(Maximum):
         )
         ridge, near = 1e-8 / (1 + start @ start), near_the_boundary(problem, start)
         fewer_rows = with_ridge(NegativeLogLikelihood(near), ridge) if near else None
-        with progress.task("One-sided intervals", len(centre)) as report:
-            for j in np.flatnonzero(np.isinf(centre)).tolist():
-                functional = self._functionals(functionals)[j]
-                inward = -np.sign(centre[j]) * functional
+        infinite, objective = np.flatnonzero(np.isinf(centre)), with_ridge(nll, ridge)
+        inwards = -np.sign(centre[infinite, None]) * self._functionals(functionals)[infinite]
+        ends = np.full(inwards.shape, np.nan)
+        with progress.task("One-sided intervals", len(infinite)) as report:
+            if len(infinite) >= MANY_INFINITE and self.separation.kind != "complete":
+                # Such are a factor's levels, each of which comes in without moving the others.
+                far = minimise(objective, start, precision=1e-3)
+                for some in slices(len(infinite), TOGETHER):
+                    ends[some] = walk(objective, far, inwards[some], height - far.value).points
+            left = np.flatnonzero(np.isnan(ends[:, 0]))
+            for j in infinite[left[self._affordable :]].tolist():
+                found.kinds[j] = NOT_PROFILED
+            for k in left[: self._affordable]:
+                inward = inwards[k]
                 stride = max(abs(inward @ (start - self.point)) / 2, 1e-3 * np.linalg.norm(inward))
-                end = search(with_ridge(nll, ridge), start, inward, stride, height, fewer_rows)
-                side = found.lower if centre[j] > 0 else found.upper
-                side[j] = np.nan if end is None else functional @ end
-                report(j + 1)
+                end = search(objective, start, inward, stride, height, fewer_rows)
+                ends[k] = np.nan if end is None else end
+                report(k + 1)
+        for j, inward, end in zip(infinite.tolist(), inwards, ends, strict=True):
+            (found.lower if centre[j] > 0 else found.upper)[j] = -np.sign(centre[j]) * inward @ end
         return found

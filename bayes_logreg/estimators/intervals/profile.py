@@ -5,98 +5,26 @@ minimum has risen by z^2 / 2 above the best fit, z being the Normal quantile of 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-from scipy import linalg
 
 from bayes_logreg import progress
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.core.starting import null_point
 from bayes_logreg.estimators.estimate import Hypothesis, Intervals
-from bayes_logreg.estimators.intervals.contour import PRECISION, Valleys, both_ends, push_outward
+from bayes_logreg.estimators.intervals.surface import Surface
 from bayes_logreg.estimators.point import Point, critical_value
 from bayes_logreg.numerics.blocks import Array, single_threaded_blas
 from bayes_logreg.numerics.cone import unit_rows
-from bayes_logreg.numerics.optimise import Objective, Optimum, Restricted, minimise
+from bayes_logreg.numerics.optimise import Optimum
 
-SLOW_WORK = 2e9  # rows x coefficients^2 x (coefficients + 100): a few seconds of profiling
-WALD_AGREEMENT = 0.02  # standard errors, as is the next
-SLOW_PRECISION = 1e-3
 SLOW_TESTS = 2e9  # tests x rows x coefficients^2: a few seconds of refits
-
-
-@dataclass(frozen=True)
-class Surface:
-    """An objective to be profiled. Its point p stands for the coefficients `axes @ p`."""
-
-    problem: Problem  # in the objective's own columns
-    objective: Objective
-    optima: Sequence[Optimum]  # the best first
-    axes: Array
-    valleys: Valleys | None = None  # finds other minima
-    surrogate: Objective | None = None  # these two only save time; see `contour`
-    fewer_rows: Objective | None = None
-
-    @property
-    def is_slow(self) -> bool:
-        size = self.axes.shape[1]
-        return self.problem.rows * size**2 * (size + 100) >= SLOW_WORK
-
-    def wald_stands_in(self, functionals: Array, z: float) -> Array:
-        """Where profiling is slow, and the NLL is quadratic out to the Wald limits."""
-        best = self.optima[0]
-        if not self.is_slow or len(self.optima) > 1 or self.fewer_rows or not len(functionals):
-            return np.zeros(len(functionals), dtype=bool)  # any agreement would be a coincidence
-        steps = functionals @ self.axes @ best.covariance
-        steps *= z / np.sqrt(np.vecdot(steps, functionals @ self.axes))[:, None]
-        steps, centre = np.vstack([steps, -steps]), best.point
-        if isinstance(self.objective, Restricted):
-            steps, centre = steps @ self.axes.T, self.axes @ centre
-        nll = NegativeLogLikelihood(self.problem)
-        value, gradient = nll(centre)
-        rises = nll.at_each(centre + steps) - value - steps @ gradient
-        return (np.abs(np.sqrt(2 * np.abs(rises)) - z) < WALD_AGREEMENT).reshape(2, -1).all(axis=0)
-
-    def ends(self, functionals: Array, z: float) -> Array:
-        """(functionals, 2, coefficients): the points at the limits; nan where none was found."""
-        best, own = self.optima[0], functionals @ self.axes
-        height, ends = best.value + z**2 / 2, list[Array | None]()
-        guide = None
-        if self.surrogate:
-            guide = self.surrogate, replace(best, value=self.surrogate(best.point)[0])
-        precision = SLOW_PRECISION if self.is_slow else PRECISION
-        with progress.task("Profile intervals", 2 * len(own)) as report:
-            for row in own:
-                ends += both_ends(
-                    self.objective, best, row, height, guide, self.fewer_rows, precision
-                )
-                report(len(ends))
-            if self.valleys:
-                outwards = np.kron(own, [[-1], [1]])
-                push_outward(self.objective, self.optima, outwards, ends, height, self.valleys)
-        found = [np.nan * best.point if end is None else end for end in ends]
-        return np.reshape(found, (len(own), 2, len(best.point))) @ self.axes.T
-
-    def lowest(self, zero: Array) -> float:
-        """The objective's minimum with some functionals held at zero."""
-        best, held = self.optima[0], zero @ self.axes
-        free = best.root @ linalg.null_space(unit_rows(held @ best.root), rcond=1e-13)
-        starts = [optimum.point for optimum in self.optima[:3]]
-        starts.append(null_point(self.problem))
-        plane = Restricted(self.objective, 0 * best.point, free)
-        if not free.size:
-            return self.objective(plane.origin)[0]
-        ends = [minimise(plane, start @ best.curvature @ free, precision=1e-4) for start in starts]
-        found = min(ends, key=lambda end: np.nan_to_num(end.value, nan=np.inf))
-        if self.valleys and len(held) == 1:
-            known = [optimum.point for optimum in self.optima]
-            for _, start in self.valleys(free @ found.point, held[0], known)[:2]:
-                rival = minimise(plane, start @ best.curvature @ free, precision=1e-4)
-                found = rival if rival.value < found.value else found
-        return found.value
+MANY_TESTS = 20  # of one coefficient each, which are then made together
+NOT_PROFILED = "not profiled"
+PROFILES = ("profile", "approximate profile", NOT_PROFILED)  # by how `Surface` found them
+RATIOS = ("likelihood ratio", "approximate likelihood ratio", NOT_PROFILED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,17 +50,18 @@ class Maximum(Point):
             return found
         profiled = np.flatnonzero(np.isfinite(found.lower) & (found.lower < found.upper))
         profiled = profiled[~self.surface.wald_stands_in(functionals[profiled], z)]
-        limits = np.matvec(self.surface.ends(functionals[profiled], z), functionals[profiled])
-        found.lower[profiled], found.upper[profiled] = limits.T
-        for j in profiled:
-            found.kinds[j] = "profile"
+        if len(profiled):
+            ends, how = self.surface.ends(functionals[profiled], z)
+            found.lower[profiled], found.upper[profiled] = np.matvec(ends, functionals[profiled]).T
+            for j, k in zip(profiled, how, strict=True):
+                found.kinds[j] = PROFILES[k]
         return found
 
     @single_threaded_blas
     def _farthest(self, functional: Array, z: float) -> tuple[Array, str]:
         if self.surface is None or self.surface.wald_stands_in(functional[None], z).all():
             return super()._farthest(functional, z)
-        return self.surface.ends(functional[None], z)[0, 1], "profile"
+        return self.surface.ends(functional[None], z)[0][0, 1], "profile"
 
     def _lowest(self, surface: Surface, zero: Array) -> float:
         return surface.lowest(zero)
@@ -143,18 +72,21 @@ class Maximum(Point):
         return float(distance @ distance)
 
     def _gives_way(self, surface: Surface, hypothesis: Hypothesis, count: int) -> bool:
-        """Whether refits would be slow, and Wald's test agrees or they would take minutes."""
+        """Whether refits would be slow, and Wald's test is as good."""
         work = count * surface.problem.rows * len(self.point) ** 2
-        tested = np.vstack(hypothesis)
-        return work > 50 * SLOW_TESTS or (
-            work > SLOW_TESTS and all(surface.wald_stands_in(tested, 2))
-        )
+        return work > SLOW_TESTS and all(surface.wald_stands_in(np.vstack(hypothesis), 2))
+
+    def _tested_together(self, surface: Surface, functionals: Array) -> list[tuple[float, str]]:
+        """The statistic for each being zero, or nan where that takes a search of its own."""
+        found, how = surface.reach(functionals @ surface.axes, None)
+        return [(2 * rise, RATIOS[k]) for rise, k in zip(found.rises, how, strict=True)]
 
     @single_threaded_blas
     @np.errstate(all="ignore")
     def test(self, hypotheses: Sequence[Hypothesis]) -> list[tuple[float, str]]:
         """Twice the rise in the objective, which is the scale that profile limits are on."""
         surface, size, found = self.surface, len(self.point), []
+        known: dict[int, tuple[float, str]] = {}
 
         @cache
         def lowest(zero: bytes) -> float:
@@ -162,17 +94,24 @@ class Maximum(Point):
             held = np.frombuffer(zero).reshape(-1, size)
             return self._lowest(surface, held) if zero else surface.optima[0].value
 
+        single = [k for k, each in enumerate(hypotheses) if len(np.vstack(each)) == 1]
+        if surface and len(single) >= MANY_TESTS and (surface.is_slow or not surface.optima[1:]):
+            slow = [k for k in single if not self._gives_way(surface, hypotheses[k], len(single))]
+            rows = np.reshape([hypotheses[k].tested for k in slow], (-1, size))
+            known = dict(
+                zip(slow, self._tested_together(surface, rows) if slow else (), strict=True)
+            )
+
         with progress.task("Testing", len(hypotheses)) as report:
-            for each in hypotheses:
-                both = np.vstack(each)
-                if surface is None or self._gives_way(surface, each, len(hypotheses)):
-                    rise, kind = (
-                        self._wald_statistic(both) - self._wald_statistic(each.assumed),
-                        "Wald",
-                    )
-                else:
+            for k, each in enumerate(hypotheses):
+                both, (rise, kind) = np.vstack(each), known.get(k, (np.nan, RATIOS[0]))
+                if np.isnan(rise) and (
+                    not surface or self._gives_way(surface, each, len(hypotheses))
+                ):
+                    rise = self._wald_statistic(both) - self._wald_statistic(each.assumed)
+                    kind = "Wald"
+                elif np.isnan(rise) and kind != NOT_PROFILED:
                     rise = 2 * (lowest(both.tobytes()) - lowest(each.assumed.tobytes()))
-                    kind = "likelihood ratio"
-                found.append((max(rise, 0.0), kind))
+                found.append((max(float(rise), 0.0), kind))
                 report(len(found))
         return found
