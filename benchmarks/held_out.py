@@ -16,7 +16,7 @@ from sklearn.model_selection import StratifiedKFold
 from timing import add_row, start_table
 
 import bayes_logreg as blr
-from bayes_logreg.analysis.repeats import quick_estimate
+from bayes_logreg.analysis.refits import quick_refit
 from bayes_logreg.design.from_arrays import from_arrays
 from bayes_logreg.design.options import Options
 from bayes_logreg.estimators.methods import Sampling
@@ -54,8 +54,8 @@ def standard(X):
 
 def our_fit(X, y, method, seed, intercept=True, **options):
     data = from_arrays(X, y, Options(arrays=True, **options), intercept)
-    sampling = Sampling("nuts", 500, 2, seed) if X.shape[1] > 30 else Sampling(seed=seed)
-    found = quick_estimate(data.problem, method, sampling)
+    sampling = Sampling("hmc", 500, 2, seed) if X.shape[1] > 30 else Sampling(seed=seed)
+    found = quick_refit(data.problem, method, sampling)
     return blr.Fit(method, found, data.schema, data)
 
 

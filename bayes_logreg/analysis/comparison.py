@@ -154,7 +154,7 @@ class Comparison(Displayable):
         """The leading fit's table, with crude odds ratios if they take no noticeable time."""
         problem = self.data.problem
         self.leading.intervals(self.level)  # most of the table's are these
-        work = len(self.data.schema.predictors) * (problem.rows + 500)
+        work = len(self.data.schema.predictors) * (problem.rows * problem.family.cost + 500)
         quick = (
             work * max(self.data.schema.rows.imputations, 1) <= QUICK_CRUDE
             and not problem.priors.spreads

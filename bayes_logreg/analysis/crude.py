@@ -12,7 +12,6 @@ from bayes_logreg.design.options import Options
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.design.stated_priors import DEFAULT_GROUP
 from bayes_logreg.errors import Unavailable
-from bayes_logreg.estimators.posterior import DRAWS
 from bayes_logreg.formula.encoder import Encoder
 from bayes_logreg.formula.expressions import Expression
 from bayes_logreg.formula.parsing import Formula, Term
@@ -108,8 +107,7 @@ def crude_fit(fit: Fit, name: str) -> Fit:
     if fit.schema.predictors == [name]:
         return fit
     data = with_only(fit.require_data("A crude odds ratio"), name)
-    sampling = sampling_of(fit)
-    found = quick_refit(data.problem, fit.method, replace(sampling, draws=sampling.draws or DRAWS))
+    found = quick_refit(data.problem, fit.method, sampling_of(fit))
     if not is_sound(found):
         raise Unavailable("its sampling was poor.")
     return Fit(fit.method, found, data.schema, data)

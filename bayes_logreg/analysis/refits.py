@@ -65,11 +65,8 @@ def is_sound(found: Estimate) -> bool:
 
 
 def quick_refit(problem: Problem, method: MethodName, sampling: Sampling) -> Estimate:
-    """The independence sampler is tried first: it is the quicker, and needs no PyMC model."""
-    if problem.shape.local_scales:  # its proposals never come close
-        return estimate(problem, method, sampling)
-    found = estimate(problem, method, replace(sampling, sampler="independence"))
-    return found if is_sound(found) else estimate(problem, method, sampling)
+    """As `estimate`, but the independence sampler, ten times as fast, is tried before HMC."""
+    return estimate(problem, method, replace(sampling, hasty=True, draws=sampling.draws or DRAWS))
 
 
 def _refit_widened(problem: Problem, width: float, sampling: Sampling) -> Estimate:
@@ -100,7 +97,7 @@ def refit_changed(
     """Refit with one observation dropped, or moved to another class. None if the method fails."""
     altered = problem.with_counts(*changed(problem, row, seen, becomes))
     try:
-        result = estimate(altered, method, sampling) if altered.rows else None
+        result = quick_refit(altered, method, sampling) if altered.rows else None
     except InputError:
         return None
     return result.without_rows() if result else None

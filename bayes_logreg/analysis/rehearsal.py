@@ -14,8 +14,8 @@ import pandas as pd
 
 from bayes_logreg.analysis import truth as truths
 from bayes_logreg.analysis.comparison import Comparison
-from bayes_logreg.analysis.refits import run_all
-from bayes_logreg.analysis.repeats import check_count, quick_estimate, seeds
+from bayes_logreg.analysis.refits import quick_refit, run_all
+from bayes_logreg.analysis.repeats import check_count, seeds
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.design.resampling import resample
 from bayes_logreg.design.schema import Schema
@@ -143,7 +143,7 @@ def _fit_each(problem: Problem, point: Array, seed: int, plan: _Plan) -> tuple[A
     fitted, separated = np.zeros((2, len(plan.methods)), dtype=bool)
     for i, method in enumerate(plan.methods):
         with suppress(Unavailable):
-            found = quick_estimate(study, method, replace(plan.sampling, seed=seed))
+            found = quick_refit(study, method, replace(plan.sampling, seed=seed))
             limits = found.intervals(plan.level, terms)
             results[i] = found.moments(terms)[0], limits.lower, limits.upper
             fitted[i], separated[i] = True, bool(found.infinite)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_logreg.analysis.claims import Claim
-from bayes_logreg.analysis.refits import is_sound, quick_refit
+from bayes_logreg.analysis.refits import is_sound
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.estimators.draws import Draws
-from bayes_logreg.estimators.methods import Sampling
+from bayes_logreg.estimators.methods import Sampling, estimate
 from bayes_logreg.estimators.point import critical_value
 from bayes_logreg.priors.joint import Priors
 from bayes_logreg.priors.normal import Normal
@@ -69,7 +69,9 @@ def find_sceptic(
     tried, narrowings = list[tuple[float, Sceptic]](), 0
     while len(tried) < MOST_REFITS + min(narrowings, MOST_NARROWINGS):
         priors = sceptical(problem.priors, claim, sd)
-        refit = quick_refit(replace(problem, priors=priors), "posterior", sampling)
+        refit = estimate(
+            replace(problem, priors=priors), "posterior", replace(sampling, hasty=True)
+        )
         limits = refit.intervals(level, claim.functional[None])
         limit = float((limits.lower if centre > 0 else limits.upper)[0])
         gap = abs(limit) / refit.moments(claim.functional[None])[1][0]

@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from bayes_logreg.analysis.refits import run_all
-from bayes_logreg.analysis.repeats import quick_estimate, seeds
+from bayes_logreg.analysis.refits import quick_refit, run_all
+from bayes_logreg.analysis.repeats import seeds
 from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.core.separation import aliased_directions
 from bayes_logreg.design.dataset import Dataset
@@ -91,7 +91,7 @@ def _refit(original: Problem, seed: int, plan: _Plan) -> _Refit:
         if lost := [] if METHODS[plan.method].has_prior else _redundant(problem):
             problem = problem.holding_at_zero(columns[lost])
             everyone = replace(everyone, design=np.delete(everyone.design, lost, axis=1))
-        found = quick_estimate(problem, plan.method, replace(plan.sampling, seed=seed))
+        found = quick_refit(problem, plan.method, replace(plan.sampling, seed=seed))
     except InputError:
         return _Refit("failed")
     if found.infinite:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayes_logreg.numerics.blocks import Array, map_blocks
+from bayes_logreg.numerics.blocks import Array, map_blocks, slices
 from bayes_logreg.numerics.scaling import Scaling, spread_out_rows
 
 ROUNDING = 3e-7  # of a number kept in single precision
@@ -50,9 +50,13 @@ def _pairs_in_span(sample: Array) -> Array:
 def _pairs_matching(raw: Array) -> Array:
     """Which pairs' products have a column's weighted sum. Wide data span everything."""
     noise = 2 + np.sin(np.arange(1.0, len(raw) + 1) ** 2)
-    own, pairs = np.sort(noise @ raw), (raw.T * noise) @ raw
-    slack = 1e-12 * np.abs(pairs)
-    return np.searchsorted(own, pairs - slack) < np.searchsorted(own, pairs + slack, "right")
+    own, found = np.sort(noise @ raw), np.zeros((raw.shape[1],) * 2, dtype=bool)
+    for some in slices(len(found), 100):  # only the upper triangle is used
+        pairs = (raw[:, some].T * noise) @ raw[:, some.start :]
+        slack = 1e-12 * np.abs(pairs)
+        nearest = own.take(np.searchsorted(own, pairs - slack), mode="clip")
+        found[some, some.start :] = np.abs(nearest - pairs) <= slack
+    return found
 
 
 def _equal_product(sample: Array, first: int, second: int, among: Array) -> Array:

@@ -95,11 +95,35 @@ class Schema:
     def predictors(self) -> list[str]:
         """The user's variables: the columns in the terms, less any that are products of others."""
         names = (name for factor in self.encoder.formula.factors for name in factor.variables)
-        return [
-            name
-            for name in dict.fromkeys(names)
-            if name not in {*self.products, *self.encoder.absorbed}
+        derived = {*self.products, *self.encoder.absorbed}
+        return [name for name in dict.fromkeys(names) if name not in derived]
+
+    @cached_property
+    def factor_of(self) -> dict[str, str]:
+        """For each column that the formula takes as categorical, that factor's label."""
+        factors = [
+            f for f in reversed(self.encoder.formula.factors) if f.label in self.encoder.levels
         ]
+        return {name: f.label for f in factors for name in (f.declared_factor, f.label) if name}
+
+    @cached_property
+    def plain(self) -> dict[str, int]:
+        """The numeric variables that are one design column and have no other part, and which."""
+        variables = {factor.label: factor.variables for factor in self.encoder.formula.factors}
+        parts = [column.parts for column in self.encoder.columns]
+        uses = Counter(name for each in parts for label, _ in each for name in variables[label])
+        uses.update(
+            [*self.products, *(self.offset_expression.variables if self.offset_expression else ())]
+        )
+        made_from = {j for made in self.products.values() for j in made[:2]}
+        return {
+            each[0][0]: j
+            for j, each in enumerate(parts)
+            if len(each) == 1
+            and each[0][1] is None
+            and uses[each[0][0]] == 1
+            and j not in made_from
+        }
 
     @property
     def spreads(self) -> list[str]:

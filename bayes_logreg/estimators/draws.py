@@ -1,9 +1,10 @@
 """Draws from a posterior: every quantity is worked out at each of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count, islice
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,7 +12,7 @@ from scipy import special
 from bayes_logreg.core.observations import Observations
 from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.estimators.estimate import Estimate, Intervals, Quantities, Scale
-from bayes_logreg.numerics.blocks import Array, slices
+from bayes_logreg.numerics.blocks import BLOCK_CELLS, Array, slices
 from bayes_logreg.numerics.quantiles import equal_tailed
 from bayes_logreg.numerics.sparsity import sparse_if_cheaper
 from bayes_logreg.priors.correlations import mixed
@@ -64,15 +65,21 @@ class Draws(Estimate):
     def reported(self) -> Array:
         """(chains, draws, ...): the coefficients in the user's units, spreads and correlations."""
         shape, flat = self.basis.shape, self.points
-        user = flat[:, : shape.coefficients] @ sparse_if_cheaper(self.basis.to_user).T
-        both = np.hstack([user, shape.spreads_and_correlations(flat)])
+        to_user, hidden = (
+            sparse_if_cheaper(self.basis.to_user),
+            shape.spreads_and_correlations(flat),
+        )
+        both = np.empty((len(flat), shape.coefficients + hidden.shape[1]))
+        for some in slices(len(flat), 1 + BLOCK_CELLS // shape.coefficients):
+            both[some] = np.hstack([flat[some, : shape.coefficients] @ to_user.T, hidden[some]])
         return both.reshape(*self.chains.points.shape[:2], -1)
 
     def values(self, functionals: Array | None = None) -> Array:
         """(draws, functionals)."""
         if functionals is None:
             return self.reported.reshape(len(self.points), -1)
-        return self.points[:, : functionals.shape[1]] @ functionals.T
+        used = np.flatnonzero(functionals.any(axis=0))  # among thousands, most often are not
+        return self.points[:, used] @ functionals[:, used].T
 
     @cached_property
     def diagnostics(self) -> dict[str, Array]:
@@ -94,11 +101,19 @@ class Draws(Estimate):
     def width(self) -> int:
         return len(self.points) * (self.basis.family.classes - 1)
 
+    def _by_blocks(self, summary: Callable[[Array], Any], functionals: Array | None) -> Array:
+        """Of thousands of parameters, a few at a time, so that their draws are not copied."""
+        values = self.values(functionals)
+        return np.hstack([summary(values[:, some]) for some in slices(values.shape[1], 128)])
+
     def moments(self, functionals: Array | None = None) -> tuple[Array, Array]:
-        return centre_and_spread(self.values(functionals), self.heavy_tailed)
+        centre, spread = self._by_blocks(
+            partial(centre_and_spread, robust=self.heavy_tailed), functionals
+        )
+        return centre, spread
 
     def intervals(self, level: float, functionals: Array | None = None) -> Intervals:
-        lower, upper = equal_tailed(self.values(functionals), level)
+        lower, upper = self._by_blocks(partial(equal_tailed, level=level), functionals)
         return Intervals(lower, upper, ["equal-tailed"] * len(lower))
 
     def probability_positive(self, functionals: Array, shifts: Array | float = 0.0) -> Array:

@@ -36,6 +36,7 @@ DRAWS = 1000
 QUICK_HMC_WORK = 80_000  # equations x rows x (terms + 36): about a second of one core's time
 WALKERS = (500, 80), (3000, 40), (math.inf, 16)  # up to so much work, so many: each must warm up
 WARM_UP, NUTS_WARM_UP = 60, 200
+MOST_PROPOSED = 1000  # parameters; among more, or with local scales, no proposal comes close
 MOST_DRAWN_VALUES = 500_000_000
 MOST_THINNED_VALUES = 100_000_000  # the sampler holds every draw until it is done
 EFFORTS = (1, 2, 4)  # how many times the draws each attempt takes
@@ -59,6 +60,7 @@ class Sampling:
     draws: int | None = None
     chains: int = 4
     seed: int = 0
+    hasty: bool = False  # one of many refits, so "auto" tries the quicker sampler on any size
 
     def __post_init__(self) -> None:
         if self.sampler not in SAMPLERS:
@@ -142,8 +144,8 @@ def _runs(
     """Ever more careful runs, for as long as the caller asks for another."""
     sampler, draws, chains = sampling.sampler, sampling.draws, sampling.chains
     forced = sampler == "independence"
-    bell_shaped = not problem.shape.local_scales  # or no proposal would come close
-    if forced or (sampler == "auto" and bell_shaped and not _hmc_is_quick(problem)):
+    hopeful = not problem.shape.local_scales and whitening.dimension <= MOST_PROPOSED
+    if forced or (sampler == "auto" and hopeful and (sampling.hasty or not _hmc_is_quick(problem))):
         proposal = independence.tune(problem, whitening, random)
         # Independence draws repeat themselves, and on few rows they cost next to nothing.
         usual = draws or (4 * DRAWS if problem.rows <= 1000 else DRAWS)

@@ -78,11 +78,11 @@ class Formula:
         """The columns left of the ~."""
         return [*self.outcome.variables, *(self.failures.variables if self.failures else ())]
 
-    @property
+    @cached_property
     def factors(self) -> list[Expression]:
         return list({factor.label: factor for term in self.terms for factor in term}.values())
 
-    @property
+    @cached_property
     def variables(self) -> list[str]:
         """The columns that a prediction needs."""
         names = [name for factor in self.factors for name in factor.variables]

@@ -6,13 +6,15 @@ the faces that its answer violates.
 
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize
 
 from bayes_logreg.errors import Unavailable
 from bayes_logreg.numerics.blocks import Array, slices
 from bayes_logreg.numerics.scaling import spread_out_rows
+from bayes_logreg.numerics.sparsity import sparse_if_cheaper
 
 TIE = 1e-9  # a smaller margin, on rows of unit length, counts as none
 RANK_TOLERANCE = 1e-7
@@ -113,6 +115,10 @@ class Cone:
     def _nearest(self) -> Array:
         return np.argsort(self.faces @ self.inside)[: 50 + 20 * len(self.inside)]
 
+    @cached_property
+    def _span(self) -> Array:
+        return linalg.orth(self.faces.T)
+
     def _settle(self, target: Array, others: Array) -> tuple[Array, Array, int]:
         """Decide whether target . d >= 0 all over the cone.
 
@@ -144,6 +150,10 @@ class Cone:
         found = np.where(targets.any(axis=1), np.nan, 0)
         for block in slices(len(targets), 2048):
             pending = np.arange(len(targets))[block][np.isnan(found[block])]
+            # Where no row's margin changes, a direction and its opposite are both in the cone.
+            if len(pending) and len(self.faces) < len(self.inside):
+                within = np.linalg.norm(targets[block] @ self._span, axis=1)[pending - block.start]
+                found[pending[within < 1 - 1e-6]], pending = 0, pending[within >= 1 - 1e-6]
             while len(pending) and budget > 0:
                 proved, disproved, work = self._settle(targets[pending[0]], targets[pending])
                 found[pending[proved]], found[pending[disproved]] = 1, 0
@@ -159,12 +169,13 @@ class Cone:
 
         Coefficients are asked about again and again, so their answers are `remembered`.
         """
-        projected = unit_rows(functionals) @ self.basis
-        moving = np.linalg.norm(projected, axis=1) > TIE
-        signs = np.sign(projected @ self.inside) * moving
-        targets = unit_rows(projected) * signs[:, None]
+        targets = sparse_if_cheaper(unit_rows(functionals)) @ self.basis
+        lengths = np.sqrt(np.vecdot(targets, targets))
+        moving = lengths > TIE
+        signs = np.sign(targets @ self.inside) * moving
+        targets *= (signs / np.maximum(lengths, TIE))[:, None]
         if remembered:
-            names = [(row.round(9) + 0.0).tobytes() for row in targets]
+            names = [sha256(row.round(9) + 0.0).digest() for row in targets]
             new = [
                 k
                 for k, name in enumerate(names)

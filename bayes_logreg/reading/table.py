@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import pandas as pd
@@ -21,6 +21,7 @@ def spelling_key(text: str) -> str:
     return " ".join(re.sub("[\x00\u200b\ufeff]", "", folded).split())
 
 
+@lru_cache(2**14)
 def name_key(name: str) -> str:
     """As `spelling_key`, and `birth weight` is also `birth_weight`."""
     return spelling_key(name.replace("_", " "))

@@ -81,14 +81,11 @@ class Contrasts:
     def _intervals(self, estimate: Estimate, level: float, known: Intervals | None) -> Intervals:
         """A multiple of one coefficient takes its interval from those `known`, with no search."""
         used, to_user = self.functionals != 0, estimate.basis.to_user
-        alone = np.count_nonzero(to_user, axis=1) == 1
-        terms = (np.abs(to_user) * alone[:, None]).argmax(axis=0)[columns := used.argmax(axis=1)]
-        if (
-            known
-            and not {*known.kinds} & {*PROFILES[1:]}  # a few can afford to be exact
-            and (used.sum(axis=1) == 1).all()
-            and (to_user[terms, columns] * alone[terms]).all()
-        ):
+        columns = used.argmax(axis=1)
+        terms = len(to_user) - 1 - (to_user[::-1, columns] != 0).argmax(axis=0)  # not the intercept
+        alone = (used.sum(axis=1) == 1) & (np.count_nonzero(to_user[terms], axis=1) == 1)
+        # Where a budget cut the known ones short, these few can still afford to be exact.
+        if known and alone.all() and not {known.kinds[j] for j in terms} & {*PROFILES[1:]}:
             multiples = self.functionals[used] / to_user[terms, columns]
             limits = np.array([known.lower[terms], known.upper[terms]]) * multiples
             lower, upper = np.where(multiples > 0, limits, limits[::-1])
@@ -140,6 +137,8 @@ def partners(schema: Schema, name: str) -> set[str]:
 
 def is_straight(schema: Schema, name: str) -> bool:
     """Whether the log odds are a straight line in a numeric variable, so that "per unit" holds."""
+    if name in schema.plain:
+        return True
     variable, at = schema.variables[name], {}
     for other in partners(schema, name):  # away from the reference, where a product may vanish
         at[other] = (levels_of(schema, other) or [schema.variables[other].highest])[-1]
@@ -226,6 +225,9 @@ def _averaged(
 ) -> Array:
     """(contrasts, terms + 1): the mean change in the design, then in the offset."""
     name, per = asked[0].variable, asked[0].per
+    if (j := schema.plain.get(name)) is not None and not by:  # no need to encode every column
+        steps = [per or float(c.comparison or 0) - float(c.baseline or 0) for c in asked]
+        return np.outer(steps, np.eye(1, len(schema.columns) + 1, j) / schema.scaling.scale[j])
     varying = partners(schema, name) - {by[0] if by else ""}
     varying |= {name} if per and not is_straight(schema, name) else set()
     columns: dict[str, Column] = {}

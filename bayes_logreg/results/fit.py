@@ -217,11 +217,15 @@ class Fit(Displayable, AnswersGuesses):
         if not METHODS[self.method].has_prior:
             return hypotheses.as_table(self._tests)
         chances = {}
-        for name in self.schema.predictors:
-            asked = self._contrasts(name)
+        if each := [self._contrasts(name) for name in self.schema.predictors]:
+            asked = Contrasts.joined(each)
+            labels = (
+                c.variable if len(own.rows) == 1 else f"{c.variable}: {c.label}"
+                for own in each
+                for c in own.rows
+            )
             found = self._estimate.probability_positive(asked.functionals, asked.shifts)
-            for contrast, chance in zip(asked.rows, found, strict=True):
-                chances[name if len(found) == 1 else f"{name}: {contrast.label}"] = chance
+            chances = dict(zip(labels, found, strict=True))
         columns, by_term = self.schema.encoder.columns, self.probability_positive()
         crossed = [len(column.parts) > 1 for column in columns] * (len(by_term) // len(columns))
         positive = pd.Series(chances | by_term[crossed & self.schema.slopes].to_dict(), dtype=float)

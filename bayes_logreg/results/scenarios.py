@@ -40,12 +40,10 @@ def filled(schema: Schema, name: str, value: Any, rows: int) -> Column:
 def levels_of(schema: Schema, name: str) -> list[Any] | None:
     """The values that a categorical column can take, the reference first; None if numeric."""
     levels, encoder = schema.variables[name].levels, schema.encoder
-    for factor in encoder.formula.factors:
-        if name in (factor.declared_factor, factor.label) and factor.label in encoder.levels:
-            reference = encoder.references[factor.label]
-            ordered = sorted(encoder.levels[factor.label], key=lambda level: level != reference)
-            return ordered if levels else [float(level) for level in ordered]
-    return levels
+    if (label := schema.factor_of.get(name)) is None:
+        return levels
+    ordered = sorted(encoder.levels[label], key=lambda level: level != encoder.references[label])
+    return ordered if levels else [float(level) for level in ordered]
 
 
 def scenario(schema: Schema, columns: Mapping[str, Column], rows: int, changed: str) -> Rows:

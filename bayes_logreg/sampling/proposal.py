@@ -10,6 +10,7 @@ from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.densities import t_log_density
 
 STRETCHED_SHARE = 0.1
+PILOT, HOPELESS = 64, 3  # so many proposals, and an interquartile range of their log weights
 WEAKLY_INFORMED = 0.15  # a coefficient's SD as a share of its prior's
 
 
@@ -89,6 +90,11 @@ def _recentred(z: Array, log_weights: Array, laplace: Proposal) -> Proposal:
 def fitted(trial: Trial, size: int) -> Proposal:
     """Start from the Laplace approximation. Move it, or if that is too little, match moments."""
     proposal = Proposal(np.zeros(size), np.eye(size), df=2 + 6 * size)
+    if (
+        size > PILOT
+        and np.subtract(*np.quantile(trial(proposal, PILOT)[1], [0.75, 0.25])) > HOPELESS
+    ):
+        return replace(proposal, efficiency=0.0)
     for repeat, count in enumerate((max(200, 5 * size), 1500, 1500)):
         z, log_weights = trial(proposal, count)
         weights, effective = _normalised(log_weights)
