@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_logreg.analysis.checks import rank_checks
-from bayes_logreg.design.from_table import in_row_order, open_table
+from bayes_logreg.design.from_table import open_table
 from bayes_logreg.design.options import ROLES, Options
+from bayes_logreg.design.roles import in_row_order
 from bayes_logreg.errors import InputError
 from bayes_logreg.estimators.methods import MethodName
 from bayes_logreg.model import Model

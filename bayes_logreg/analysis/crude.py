@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_logreg.analysis.refits import is_sound, quick_refit, sampling_of
-from bayes_logreg.design.dataset import Dataset, assemble
-from bayes_logreg.design.from_table import column_aliases
-from bayes_logreg.design.groupings import group_effects, group_labels
+from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.options import Options
+from bayes_logreg.design.rebuilding import rebuild
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.design.stated_priors import DEFAULT_GROUP
 from bayes_logreg.errors import Unavailable
@@ -16,8 +15,7 @@ from bayes_logreg.formula.encoder import Encoder
 from bayes_logreg.formula.expressions import Expression
 from bayes_logreg.formula.parsing import Formula, Term
 from bayes_logreg.imputation.completed import ImputedProblem, stacking
-from bayes_logreg.numerics.blocks import Array, single_threaded_blas
-from bayes_logreg.numerics.scaling import standardise
+from bayes_logreg.numerics.blocks import single_threaded_blas
 from bayes_logreg.priors.prior import Distribution
 from bayes_logreg.results.contrasts import made_from
 from bayes_logreg.results.fit import Fit
@@ -33,13 +31,6 @@ def _own_terms(schema: Schema, name: str) -> tuple[Term, ...]:
     return tuple(terms or factors or [(Expression.column(name),)])
 
 
-def _unstacked(problem: ImputedProblem, design: Array) -> list[Array]:
-    """Each imputation's design, from one with a row for each of `Dataset.population`."""
-    rows = np.tile(np.arange(problem.rows), (len(problem.designs), 1))
-    rows[1:, ~problem.complete] = np.arange(problem.rows, len(design)).reshape(len(rows) - 1, -1)
-    return [np.asfortranarray(design[each]) for each in rows]
-
-
 def _formula(schema: Schema, name: str) -> Formula:
     """Groups and matched sets stay. Of the slopes that vary, only the variable's own do."""
     formula, terms = schema.encoder.formula, _own_terms(schema, name)
@@ -51,8 +42,17 @@ def _formula(schema: Schema, name: str) -> Formula:
     return replace(formula, terms=terms, intercept=not formula.strata, group_terms=tuple(groups))
 
 
-def _stated(schema: Schema, names: set[str]) -> dict[str, Distribution]:
-    """The priors of the full model that are for any of these names."""
+def _stated(schema: Schema, encoder: Encoder) -> dict[str, Distribution]:
+    """The priors of the full model that are for any part of the smaller one."""
+    names = {alias for each in encoder.aliases for alias in each}
+    slopes = {(term.name, slope) for term in encoder.formula.group_terms for slope in term.slopes}
+    for each in schema.effects:
+        j = each.effect.column
+        if (
+            j is None
+            or (each.grouping, frozenset(k for k, _ in schema.encoder.columns[j].parts)) in slopes
+        ):
+            names |= {each.name, each.grouping}
     joint = schema.joint_prior
     stated: dict[str, Distribution] = {each.term: each.prior for each in joint.statements}
     for each, spread in zip(schema.effects, joint.spreads, strict=False):
@@ -66,39 +66,18 @@ def _stated(schema: Schema, names: set[str]) -> dict[str, Distribution]:
 def with_only(data: Dataset, name: str) -> Dataset:
     """Only the terms change. Rows, family, counts, offset, groups and stated priors are kept."""
     problem, schema, (columns, trials) = data.problem, data.schema, data.population
-    encoder = Encoder(schema.encoder.text, schema.encoder.dot)
-    formula = encoder.formula = _formula(schema, name)
-    raw = encoder.train(data.columns, problem.trials, asked_for)
-    rows = np.arange(problem.rows)
+    encoder, rows = schema.encoder.untrained(_formula(schema, name)), np.arange(problem.rows)
+    encoder.train(data.columns, problem.trials, asked_for)
     if isinstance(problem, ImputedProblem):
-        raw = encoder.encode(columns, len(trials), asked_for)
         rows = stacking(problem.complete, len(problem.designs))[0]
-    matched = bool(formula.strata)
-    design, scaling = standardise(raw[:, int(not matched) :], trials, not matched, raw, matched)
-    aliases, groups = (
-        column_aliases(encoder),
-        group_effects(encoder, columns, design, scaling, trials),
-    )
-    names = {alias for each in aliases for alias in each}
-    names |= {alias for each, _ in groups for alias in (each.name, each.grouping)}
-    alone, described = assemble(
-        encoder=encoder,
-        aliases=aliases,
-        design=design,
-        scaling=scaling,
-        outcome=schema.outcome,
-        counts=problem.counts[:, rows] * (trials / problem.trials[rows]),
-        offset=problem.offset[0, rows] if schema.offset else None,
-        variables=schema.variables,
-        groups=groups,
-        options=Options(priors=_stated(schema, names)),
-        columns=columns,
-        sets=group_labels(columns, formula.strata).codes if matched else None,
-    )
+    options = Options(priors=_stated(schema, encoder))
+    counts = problem.counts[:, rows] * (trials / problem.trials[rows])
+    alone, described = rebuild(data, encoder, rows, columns, counts, options, asked_for)
     if isinstance(problem, ImputedProblem):
-        first = replace(alone.take(rows[: problem.rows]), counts=problem.counts)
-        alone = ImputedProblem.of(first, _unstacked(problem, design), problem.complete)
-    described = replace(described, rows=schema.rows, offset=schema.offset)
+        alone = ImputedProblem.unstacked(
+            alone, problem.counts, problem.complete, len(problem.designs)
+        )
+    described = replace(described, rows=schema.rows, variables=schema.variables)
     return replace(data, problem=alone, schema=described, stored_columns=data.columns)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.design.dataset import Dataset
-from bayes_logreg.design.from_table import column_aliases
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.errors import InputError, Unavailable, listing, option, unknown
 from bayes_logreg.estimators.methods import MethodName, Sampling, estimate
@@ -35,7 +34,7 @@ def by_term(stated: Mapping[str, float], schema: Schema) -> dict[str, float]:
     """The stated log odds ratios. A variable with one coefficient may stand for that term."""
     if not isinstance(stated, Mapping):
         raise InputError(f"Give {option('truth')} a log odds ratio by term, as in {{'age': 0.1}}.")
-    by_column = column_aliases(schema.encoder)
+    by_column = schema.encoder.aliases
     aliases = {
         term: by_column[j] for term, j in zip(schema.terms, schema.term_columns, strict=True)
     }

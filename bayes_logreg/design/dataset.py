@@ -14,9 +14,7 @@ from bayes_logreg.design.coding import Coding
 from bayes_logreg.design.groupings import GroupEffect
 from bayes_logreg.design.joint_prior import joint_prior
 from bayes_logreg.design.options import Options
-from bayes_logreg.design.outcome import (
-    Outcome,
-)
+from bayes_logreg.design.outcome import Outcome
 from bayes_logreg.design.schema import Schema, slope_columns
 from bayes_logreg.design.variables import RowsUsed, Variable
 from bayes_logreg.errors import InputError, listing
@@ -93,7 +91,6 @@ class Dataset:
 def assemble(
     *,
     encoder: Encoder,
-    aliases: list[list[str]],
     design: Array,
     scaling: Scaling,
     outcome: Outcome,
@@ -106,7 +103,7 @@ def assemble(
     sets: Array | None = None,
 ) -> tuple[Problem, Schema]:
     """Add the priors to an encoded table."""
-    family, names = find_family(outcome.family).of(len(counts)), [names[0] for names in aliases]
+    family, names = find_family(outcome.family).of(len(counts)), [c.name for c in encoder.columns]
     if sets is not None:
         family = Conditional.in_sets(sets, counts)
     elif not family.by_row:
@@ -119,7 +116,7 @@ def assemble(
     check_size(1, family.equations * len(names) + sum(outer))
     stated, group_priors = stated_priors.assign(
         options.priors,
-        aliases,
+        encoder.aliases,
         scaling.intercept,
         [(each.name, each.grouping) for each, _ in groups],
     )

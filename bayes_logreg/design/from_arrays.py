@@ -61,7 +61,6 @@ def _clean_numbers(
     return Dataset(
         *assemble(
             encoder=Encoder.of_numbers(name, names),
-            aliases=[[column] for column in ("Intercept", *names)],
             design=design,
             scaling=scaling,
             outcome=outcome,

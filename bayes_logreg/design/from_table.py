@@ -1,16 +1,14 @@
 """From a formula and a table to a `Dataset`."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from bayes_logreg.design import matching
 from bayes_logreg.design.dataset import Dataset, assemble
 from bayes_logreg.design.groupings import group_effects, group_labels
-from bayes_logreg.design.options import ROLES, Options, PerRow
+from bayes_logreg.design.options import ROLES, Options
 from bayes_logreg.design.ordering import in_order
 from bayes_logreg.design.outcome import (
     Outcome,
@@ -19,17 +17,16 @@ from bayes_logreg.design.outcome import (
     class_counts,
     success_counts,
 )
-from bayes_logreg.design.schema import (
-    numeric_values,
-)
+from bayes_logreg.design.roles import counted_by, read_roles
+from bayes_logreg.design.schema import numeric_values
 from bayes_logreg.design.totals import refuse_totals
 from bayes_logreg.design.variables import Variable
-from bayes_logreg.errors import InputError, listing, option
+from bayes_logreg.errors import InputError, listing
 from bayes_logreg.families import find_family
 from bayes_logreg.families.conditional import Conditional
 from bayes_logreg.formula.encoder import Encoder, Locator, check_size
 from bayes_logreg.formula.expressions import Evaluator, Expression, Factor
-from bayes_logreg.formula.parsing import Formula, mentioned, parse_expression
+from bayes_logreg.formula.parsing import Formula, mentioned
 from bayes_logreg.numerics.blocks import Array, single_threaded_blas
 from bayes_logreg.numerics.scaling import standardise
 from bayes_logreg.reading.cells import CellReader
@@ -39,14 +36,6 @@ from bayes_logreg.reading.sources import read_table
 from bayes_logreg.reading.table import Code, Table
 
 
-def in_row_order(given: PerRow, table: Table) -> Array:
-    """One value for each row: by index if a Series has the table's rows, else by position."""
-    index = table.frame.index
-    if isinstance(given, pd.Series) and given.index.is_unique and index.isin(given.index).all():
-        return given.loc[index].to_numpy()
-    return np.asarray(given)
-
-
 def open_table(formulas: Iterable[str], source: object, options: Options) -> Table:
     """The table in which to look for the columns that these formulas and options name."""
     wanted = [name for text in formulas for name in mentioned(text)]
@@ -54,57 +43,6 @@ def open_table(formulas: Iterable[str], source: object, options: Options) -> Tab
         if isinstance(given, str) and mentioned(given):
             wanted += [given, *mentioned(given)]
     return read_table(source, wanted, options.encoding, options.sheet, options.decimal)
-
-
-def _sum(expressions: Sequence[Expression]) -> Expression:
-    return parse_expression(" + ".join(f"({expression.text})" for expression in expressions))
-
-
-def _roles(table: Table, formula: Formula, options: Options) -> tuple[Table, dict[str, Expression]]:
-    """Trials, weights and offset as expressions. Any given as numbers become columns."""
-    roles = {}
-    for role in ROLES:
-        given = getattr(options, role)
-        if isinstance(given, str) and given not in table and re.fullmatch(r"-?\d+\.?\d*", given):
-            given = float(given)
-        if isinstance(given, str):
-            roles[role] = Expression.column(given) if given in table else parse_expression(given)
-        elif given is not None:
-            if np.shape(given) not in ((), (len(table.frame),)):
-                raise InputError(
-                    f"Give {role} as a column's name, one number, or one number for each row."
-                )
-            name = role if role not in table else f"{role} given"
-            values = in_row_order(given, table) if np.ndim(given) else given
-            table = replace(table, frame=table.frame.assign(**{name: values}))
-            roles[role] = Expression.column(name)
-    if formula.failures:
-        if "trials" in roles:
-            raise InputError(f"cbind() already gives the totals; leave out {option('trials')}.")
-        roles = {"trials": _sum([formula.outcome, formula.failures]), **roles}
-    if formula.offsets:
-        roles["offset"] = _sum([*formula.offsets, *filter(None, [roles.get("offset")])])
-    if "trials" in roles and (
-        not find_family(options.family).has_event or options.event is not None
-    ):
-        raise InputError(
-            f"With trials the outcome counts successes, so {option('event')} and "
-            f"{option('family', 'multinomial')} do not apply; for one class to a row, give the "
-            f"counts as {option('weights')}."
-        )
-    return table, roles
-
-
-def _counted_by(table: Table, roles: Mapping[str, Expression], options: Options) -> list[str]:
-    """How to find the trials and weights of other rows. A Series is known by its name."""
-    found = []
-    for role in ("trials", "weights"):
-        given = getattr(options, role)
-        if isinstance(given, pd.Series) and str(given.name) in table:
-            found.append(Expression.column(str(given.name)).text)
-        elif role in roles and all(name in table for name in roles[role].variables):
-            found.append(roles[role].text)
-    return found
 
 
 def _dot_columns(
@@ -223,23 +161,6 @@ def _refuse_identifiers(encoder: Encoder, columns: Mapping[str, Column], counted
                 )
 
 
-def column_aliases(encoder: Encoder) -> list[list[str]]:
-    """The names by which a prior can reach each column: its own, its term's, its variable's."""
-    variables = {factor.label: factor.variables for factor in encoder.formula.factors}
-    aliases = []
-    for column in encoder.columns:
-        labels = [label for label, _ in column.parts]
-        names = [
-            column.name,
-            ":".join(labels) or column.name,
-            ":".join(reversed(labels)) or column.name,
-        ]
-        if len(labels) == 1 and len(variables[labels[0]]) == 1:
-            names.append(variables[labels[0]][0])
-        aliases.append(names)
-    return aliases
-
-
 def _counts(
     outcome: Expression,
     evaluate: Evaluator,
@@ -273,7 +194,7 @@ def from_table(
     """Read, clean and encode the rows that a formula needs. `fill` completes the predictors."""
     source_table = open_table([text], source, options)
     outline = Encoder(text, ["any"]).formula  # all but what `.` stands for
-    table, roles = _roles(source_table, outline, options)
+    table, roles = read_roles(source_table, outline, options)
     encoder = Encoder(text, _dot_columns(text, outline, table, roles, unnamed=options.arrays))
     if "." not in text:  # parsing is much of a small fit's time
         encoder.formula = outline
@@ -328,13 +249,15 @@ def from_table(
     outcome, counts, outcome_notes = _counts(
         formula.outcome, Evaluator(columns, {}, np.ones(len(rows))), given, options, where
     )
-    if formula.strata:
-        kept = np.flatnonzero(matching.informative(formula, columns, outcome, counts, notes))
+    sets = group_labels(columns, formula.strata).codes if formula.strata else None
+    if sets is not None:
+        kept = np.flatnonzero(matching.informative(formula, sets, outcome, counts, notes))
+        sets = np.unique(sets[kept], return_inverse=True)[1]
         if len(kept) < len(rows):
             dropped["no case or no control in their set"] = len(rows) - len(kept)
         rows, columns, counts = rows[kept], _take(columns, kept), counts[:, kept]
         given = {name: values[kept] for name, values in given.items()}
-        encoder.absorbed = matching.absorbed(formula, columns, notes)
+        encoder.absorbed = matching.absorbed(formula, sets, columns, notes)
         outcome = replace(outcome, family=Conditional.names[0])
     trials = counts.sum(axis=0)
     if given.keys() - {"offset"} and not options.arrays:
@@ -351,7 +274,6 @@ def from_table(
     columns = {name: columns[name] for name in needed}
     problem, schema = assemble(
         encoder=encoder,
-        aliases=column_aliases(encoder),
         design=design,
         scaling=scaling,
         outcome=outcome,
@@ -361,7 +283,7 @@ def from_table(
             name: _variable(column, trials, table.labels(name)) for name, column in columns.items()
         },
         groups=group_effects(encoder, columns, design, scaling, trials),
-        sets=group_labels(columns, formula.strata).codes if formula.strata else None,
+        sets=sets,
         columns=columns,
         options=options,
     )
@@ -374,7 +296,7 @@ def from_table(
             notes=[*notes, *schema.rows.notes],
             binomials=binomials,
             missing=missing,
-            counted_by=_counted_by(source_table, roles, options),
+            counted_by=counted_by(source_table, roles, options),
         ),
         offset=roles["offset"].text if "offset" in roles else None,
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayes_logreg.design.groupings import group_labels, varies_within
+from bayes_logreg.design.groupings import varies_within
 from bayes_logreg.design.outcome import Outcome
 from bayes_logreg.errors import InputError, listing, plural
 from bayes_logreg.formula.encoder import Encoder
@@ -18,7 +18,7 @@ MANY_LEVELS = 10
 
 def informative(
     formula: Formula,
-    columns: Mapping[str, Column],
+    sets: Array,
     outcome: Outcome,
     counts: Array,
     notes: list[str],
@@ -26,7 +26,7 @@ def informative(
     """Which rows are in a set that has both a case and a control."""
     if outcome.event is None:
         raise InputError("Matched sets need an outcome with two classes, cases and controls.")
-    sets, name = group_labels(columns, formula.strata).codes, listing(formula.strata)
+    name = listing(formula.strata)
     controls, cases = (np.bincount(sets, each) for each in counts)
     if not (useful := (cases > 0) & (controls > 0)).any():
         raise InputError(f"No set of {name} has both a case and a control; check that column.")
@@ -36,9 +36,10 @@ def informative(
     return useful[sets]
 
 
-def absorbed(formula: Formula, columns: Mapping[str, Column], notes: list[str]) -> list[str]:
+def absorbed(
+    formula: Formula, sets: Array, columns: Mapping[str, Column], notes: list[str]
+) -> list[str]:
     """The predictors that are constant within every set, such as those matched on."""
-    sets = group_labels(columns, formula.strata).codes
     names = list(dict.fromkeys(name for factor in formula.factors for name in factor.variables))
     constant = [name for name in names if not varies_within(sets, columns[name])]
     said = f"{listing(constant)} {'is' if len(constant) == 1 else 'are'} constant within every set"

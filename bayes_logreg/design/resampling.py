@@ -5,15 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_logreg.core.problem import Grouping, Problem, Rows
-from bayes_logreg.design.dataset import Dataset, assemble
-from bayes_logreg.design.from_table import column_aliases
+from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.groupings import GroupEffect
 from bayes_logreg.design.options import Options
-from bayes_logreg.design.variables import Variable
+from bayes_logreg.design.rebuilding import rebuild
 from bayes_logreg.families.conditional import Conditional
-from bayes_logreg.formula.encoder import Encoder
 from bayes_logreg.numerics.blocks import Array
-from bayes_logreg.numerics.scaling import standardise
+from bayes_logreg.numerics.scaling import Scaling
 from bayes_logreg.reading.columns import Labels
 
 
@@ -96,36 +94,28 @@ def relearn(data: Dataset, sample: Resample, options: Options) -> tuple[Dataset,
     Knots, centres, scaling and priors come from the resample alone. A level that it lacks keeps
     a column of zeros, so that rows with that level can still be predicted.
     """
-    old, trials = data.schema, sample.counts.sum(axis=0)
-    encoder = Encoder(old.encoder.text, old.encoder.dot)
-    encoder.formula = old.encoder.formula  # parsing would take as long as a small fit
-    repeats = np.bincount(sample.rows, trials, data.problem.rows)
-    everyone = encoder.train(data.columns, repeats, lambda row: "a resampled row")
-    intercept = old.scaling.intercept
-    design, scaling = standardise(everyone[sample.rows, int(intercept) :], trials, intercept)
+    old, encoder = data.schema, data.schema.encoder.untrained()
+    repeats = np.bincount(sample.rows, sample.counts.sum(axis=0), data.problem.rows)
     columns = {name: column[sample.rows] for name, column in data.columns.items()}
-    offset = Rows.of(data.problem).offset
-    problem, schema = assemble(
-        encoder=encoder,
-        aliases=column_aliases(encoder),
-        design=design,
-        scaling=scaling,
-        outcome=old.outcome,
-        counts=sample.counts,
-        offset=offset[sample.rows] if old.offset else None,
-        variables={name: Variable.of(column, trials) for name, column in columns.items()},
-        groups=[
+
+    def where(row: int) -> str:
+        return "a resampled row"
+
+    def groups(scaling: Scaling) -> list[tuple[GroupEffect, Labels]]:
+        return [
             (
-                GroupEffect(each.columns, each.term, grouping.effect.on(old.scaling, scaling)),
+                each._replace(effect=grouping.effect.on(old.scaling, scaling)),
                 Labels(grouping.index, tuple(map(str, range(grouping.size)))),
             )
             for each, grouping in zip(old.effects, sample.groups, strict=True)
-        ],
-        columns=columns,
-        options=options,
+        ]
+
+    raw = encoder.train(data.columns, repeats, where)
+    problem, schema = rebuild(
+        data, encoder, sample.rows, columns, sample.counts, options, where, groups
     )
-    relearned = Dataset(problem, replace(schema, offset=old.offset), stored_columns=columns)
-    return relearned, in_new_groups(replace(Rows.of(data.problem), design=scaling.apply(everyone)))
+    everyone = replace(Rows.of(data.problem), design=schema.scaling.apply(raw))
+    return Dataset(problem, schema, stored_columns=columns), in_new_groups(everyone)
 
 
 def in_new_groups(rows: Rows) -> Rows:

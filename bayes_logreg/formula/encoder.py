@@ -61,6 +61,7 @@ class Encoder:
         encoder = cls(f"`{outcome}` ~ {'.' if names else '1'}", names)
         plain = (DesignColumn(name, ((name, None),)) for name in names)
         encoder.columns = [DesignColumn("Intercept", ()), *plain]
+        encoder.aliases = [[column.name] for column in encoder.columns]
         return encoder
 
     @cached_property
@@ -124,6 +125,27 @@ class Encoder:
         if len({column.name for column in columns}) < len(columns):
             raise InputError("Two terms have the same name; rename the column, such as Intercept.")
         return columns
+
+    @cached_property
+    def aliases(self) -> list[list[str]]:
+        """The names by which a prior can reach each column: its own, its term's, its variable's."""
+        variables, aliases = {factor.label: factor.variables for factor in self.formula.factors}, []
+        for column in self.columns:
+            labels = [label for label, _ in column.parts]
+            names = [
+                column.name,
+                *(":".join(each) or column.name for each in (labels, labels[::-1])),
+            ]
+            if len(labels) == 1 and len(variables[labels[0]]) == 1:
+                names.append(variables[labels[0]][0])
+            aliases.append(names)
+        return aliases
+
+    def untrained(self, formula: Formula | None = None) -> "Encoder":
+        """For the same formula or a part of it. Parsing again would take as long as a small fit."""
+        fresh = Encoder(self.text, self.dot)
+        fresh.formula = formula or self.formula
+        return fresh
 
     def _evaluate(self, evaluate: Evaluator, where: Locator) -> Values:
         values: Values = {}

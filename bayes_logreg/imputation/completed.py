@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from bayes_logreg.core.problem import Problem
-from bayes_logreg.design.dataset import Dataset, assemble
-from bayes_logreg.design.from_table import column_aliases
+from bayes_logreg.design.dataset import Dataset
 from bayes_logreg.design.options import Options
-from bayes_logreg.design.variables import RowsUsed, Variable
+from bayes_logreg.design.rebuilding import rebuild
+from bayes_logreg.design.variables import RowsUsed
 from bayes_logreg.errors import Unavailable
-from bayes_logreg.formula.encoder import Encoder, Locator, check_size
+from bayes_logreg.formula.encoder import Locator, check_size
 from bayes_logreg.numerics.blocks import Array
-from bayes_logreg.numerics.scaling import standardise
 from bayes_logreg.reading.columns import Column, Labels
 
 type Columns = Mapping[str, Column]
@@ -61,6 +60,16 @@ class ImputedProblem(Problem):
     @classmethod
     def of(cls, first: Problem, designs: Sequence[Array], complete: Array) -> "ImputedProblem":
         return cls(**_with_design(first, designs[0]), designs=tuple(designs), complete=complete)
+
+    @classmethod
+    def unstacked(
+        cls, stacked: Problem, counts: Array, complete: Array, count: int
+    ) -> "ImputedProblem":
+        """From a problem whose rows are as `stacking` has them. `counts` are one table's."""
+        rows = np.tile(np.arange(len(complete)), (count, 1))
+        rows[1:, ~complete] = np.arange(len(complete), stacked.rows).reshape(count - 1, -1)
+        first = replace(stacked.take(rows[0]), counts=counts)
+        return cls.of(first, [np.asfortranarray(stacked.design[each]) for each in rows], complete)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,30 +175,10 @@ def combine(
         cells(columns[name])[gaps[name][rows]] = filling.ravel()
     first = {name: column[:size] for name, column in columns.items()}
 
-    encoder, where = Encoder(schema.encoder.text, schema.encoder.dot), locator(draft, rows)
+    encoder, where = schema.encoder.untrained(), locator(draft, rows)
     encoder.train(first, problem.trials, where)
-    intercept, trials = encoder.formula.intercept, problem.trials[rows] * share
-    design = encoder.encode(columns, len(rows), where)
-    design, scaling = standardise(design[:, int(intercept) :], trials, intercept, design)
-    stacked, pooled = assemble(
-        encoder=encoder,
-        aliases=column_aliases(encoder),
-        design=design,
-        scaling=scaling,
-        outcome=schema.outcome,
-        counts=problem.counts[:, rows] * share,
-        offset=problem.offset[0, rows] if schema.offset else None,
-        variables={
-            name: replace(Variable.of(column, trials), codes=schema.variables[name].codes)
-            for name, column in columns.items()
-        },
-        groups=[],
-        columns=columns,
-        options=options,
-    )
-    designs = [np.array(design[:size], order="F") for _ in range(count)]
-    for own, block in zip(designs[1:], np.split(design[size:], count - 1), strict=True):
-        own[~complete] = block
+    counts = problem.counts[:, rows] * share
+    stacked, pooled = rebuild(draft, encoder, rows, columns, counts, options, where)
     used = replace(
         schema.rows,
         imputations=count,
@@ -198,15 +187,13 @@ def combine(
         imputed_elsewhere=elsewhere,
     )
     return ImputedDataset(
-        problem=ImputedProblem.of(
-            replace(problem, scaling=scaling, priors=stacked.priors), designs, complete
-        ),
-        schema=replace(pooled, rows=used, offset=schema.offset),
+        problem=ImputedProblem.unstacked(stacked, problem.counts, complete, count),
+        schema=replace(pooled, rows=used),
         positions=draft.positions,
         index=draft.index,
         path=draft.path,
         stored_columns=first,
         labels=draft.labels,
         gaps=gaps,
-        stack=(columns, trials),
+        stack=(columns, stacked.trials),
     )
