@@ -13,15 +13,6 @@ from bayes_logreg.results.fit import Fit
 MANY_LOST = 0.05  # of the rows
 NOISY = 0.16  # standard errors of Monte Carlo error in an estimate
 ENOUGH = 50  # imputations, whatever the fraction of missing information
-REFERENCES = {
-    "Bartlett et al., 2015": "Bartlett JW, Seaman SR, White IR, Carpenter JR (2015). Multiple "
-    "imputation of covariates by fully conditional specification: accommodating the substantive "
-    "model. Statistical Methods in Medical Research 24, 462-487.",
-    "Heinze et al., 2013": "Heinze G, Ploner M, Beyea J (2013). Confidence intervals after "
-    "multiple imputation: combining profile likelihood information from logistic regressions. "
-    "Statistics in Medicine 32, 5062-5076.",
-    "Rubin, 1987": "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
-}
 
 
 def assumption(schema: Schema) -> str:
@@ -108,8 +99,3 @@ def methods_sentences(schema: Schema, methods: Collection[str]) -> list[str]:
     }
     pooled = f"We pooled {listing(rule for rule, used in rules.items() if used)}."
     return [pooled] if schema.rows.imputed_elsewhere else [drawn, pooled]
-
-
-def references(text: str) -> list[str]:
-    """The works on imputation that a text cites."""
-    return [reference for citation, reference in REFERENCES.items() if citation in text]

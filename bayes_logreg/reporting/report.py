@@ -22,6 +22,7 @@ from bayes_logreg.estimators.posterior import SamplingOptions
 from bayes_logreg.files import PathLike, check_destination, replacing
 from bayes_logreg.model import Model
 from bayes_logreg.reporting import complete_cases, imputation, paper_table, plots, wording
+from bayes_logreg.reporting.citations import references
 from bayes_logreg.reporting.comparison import (
     caveats,
     conflict_sentences,
@@ -31,7 +32,7 @@ from bayes_logreg.reporting.comparison import (
     test_blocks,
 )
 from bayes_logreg.reporting.findings import findings
-from bayes_logreg.reporting.methods import methods_paragraph, references
+from bayes_logreg.reporting.methods import methods_paragraph
 from bayes_logreg.reporting.sensitivity import headlines
 from bayes_logreg.results.validation import Validation
 
@@ -177,7 +178,7 @@ def write_report(
             findings=summary,
             results=[*_results(comparison), *_performance(validation, rehearsal)],
             methods=paragraph,
-            references=sorted([*references(paragraph), *imputation.references(paragraph)]),
+            references=references(paragraph),
             appendix=_appendix(comparison, sensitivity, checks),
             command=command or _python_call(model, {"methods": asked, **keywords}, added),
         )
