@@ -213,3 +213,9 @@ def test_risks_never_contradict_the_odds_ratio(method):
 def test_an_unknown_variable_or_level_is_one_clear_error(birthwt, arguments, keywords, message):
     with pytest.raises(blr.InputError, match=message):
         birthwt.fit("map").odds_ratio(*arguments, **keywords)
+
+
+def test_ordered_classes_get_the_probability_of_each_direction():
+    fit = blr.Model("k ~ x * z", DATA.assign(k=DATA.y + DATA.d), family="ordinal").fit("map")
+    assert fit.tests().index.tolist() == ["x", "z", "x:z"]
+    assert fit.tests().positive["x:z"] == fit.probability_positive()["x:z"]

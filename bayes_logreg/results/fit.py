@@ -227,7 +227,7 @@ class Fit(Displayable, AnswersGuesses):
             found = self._estimate.probability_positive(asked.functionals, asked.shifts)
             chances = dict(zip(labels, found, strict=True))
         columns, by_term = self.schema.encoder.columns, self.probability_positive()
-        crossed = [len(column.parts) > 1 for column in columns] * (len(by_term) // len(columns))
+        crossed = [len(columns[j].parts) > 1 for j in self.schema.term_columns]
         positive = pd.Series(chances | by_term[crossed & self.schema.slopes].to_dict(), dtype=float)
         return pd.DataFrame({"positive": positive, "negative": 1 - positive}).rename_axis(
             "variable"
