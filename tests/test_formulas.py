@@ -284,3 +284,10 @@ def test_the_most_specific_prior_wins_and_a_factor_covers_its_levels():
 def test_bad_priors_are_explained(priors, message):
     with pytest.raises(blr.InputError, match=message):
         blr.Model("y ~ x", DATA, priors=priors)
+
+
+def test_an_option_may_be_true_as_r_spells_it():
+    designs = [
+        blr.Model(f"y ~ poly(x, 2, raw={x})", simulated()).design() for x in ("TRUE", "True")
+    ]
+    assert designs[0].equals(designs[1])

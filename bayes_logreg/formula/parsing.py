@@ -100,6 +100,8 @@ def _with_aliases(text: str) -> tuple[str, dict[str, str]]:
     def replace(match: re.Match[str]) -> str:
         if match["use"] and match["word"] == "as.factor":
             return f"factor{match['use']}"
+        if match["word"] in ("TRUE", "FALSE") and re.search(r"\w\s*=\s*$", text[: match.start()]):
+            return match[0].title()  # an option, as R spells it
         word = None if match["use"] or match["word"] in NOT_NAMES else match["word"]
         name = match["quoted"] or match["ticked"] or word
         return f" {aliases.setdefault(name, f'v{len(aliases)}')} " if name else match[0]
