@@ -368,7 +368,7 @@ def test_leaving_a_set_out_equals_refitting_without_it():
     ]
     assert model.check("mle").scores.elpd_loo == pytest.approx(-sum(losses), abs=1e-4)
     steadiness = model.steadiness("mle")
-    assert f"{len(losses)} distinct sets" in steadiness.scope
+    assert f"{len(losses)} sets" in steadiness.scope
     assert steadiness.movement.refits.tolist() == [len(losses)] * 2
 
 

@@ -37,7 +37,9 @@ def scope(result: Steadiness) -> str:
     unit, change = "observation", "flipped"
     if not result.comparison.data.problem.family.by_row:
         unit, change = "set", "given another member as its case"
-    which = f"Each of the {total:,} distinct {unit}s was"
+    which = f"Each of the {total:,} {unit}s was"
+    if result.comparison.data.problem.trials.max() > 1:
+        which = f"In each of the {total:,} counts of the table, one {unit} was"
     if tried < total:
         which = (
             f"To bound the work, only the {tried} most influential of {total:,} {unit}s "

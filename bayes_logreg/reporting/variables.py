@@ -38,7 +38,7 @@ def subgroup(focus: Focus, contrast: Contrast) -> str:
 def compared(focus: Focus, contrast: Contrast) -> str:
     """'race 2 against race 1', 'age, per 10 years', with any subgroup and class."""
     name = name_of(focus, contrast.variable)
-    again = f"{name} " * (len(name) <= 12)
+    again = f"{name} " * (len(name) <= 12 and not value_text(contrast.baseline)[:1].isalpha())
     said = (
         f"{name} {value_text(contrast.comparison)} against {again}{value_text(contrast.baseline)}"
     )
