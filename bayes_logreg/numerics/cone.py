@@ -169,11 +169,11 @@ class Cone:
 
         Coefficients are asked about again and again, so their answers are `remembered`.
         """
-        targets = sparse_if_cheaper(unit_rows(functionals)) @ self.basis
+        targets = sparse_if_cheaper(functionals) @ self.basis
         lengths = np.sqrt(np.vecdot(targets, targets))
-        moving = lengths > TIE
+        moving = lengths > TIE * np.sqrt(np.vecdot(functionals, functionals))
         signs = np.sign(targets @ self.inside) * moving
-        targets *= (signs / np.maximum(lengths, TIE))[:, None]
+        targets *= (signs / np.where(moving, lengths, 1))[:, None]
         if remembered:
             names = [sha256(row.round(9) + 0.0).digest() for row in targets]
             new = [
@@ -182,7 +182,11 @@ class Cone:
                 if name not in self._answers or (len(names) == 1 and np.isnan(self._answers[name]))
             ]
             self._answers.update(
-                zip((names[k] for k in new), self._one_sided(targets[new], BUDGET), strict=True)
+                zip(
+                    (names[k] for k in new),
+                    self._one_sided(targets if len(new) == len(names) else targets[new], BUDGET),
+                    strict=True,
+                )
             )
             found = np.array([self._answers[name] for name in names])
         else:

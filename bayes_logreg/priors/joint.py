@@ -318,4 +318,5 @@ class Priors:
 
     def curvature(self, coef: Array, convex: bool = False) -> Array:
         """The Hessian of `penalty`; with `convex`, without what heavy tails take from it."""
-        return self._precision if self.gaussian else self._curvature(self.to_standard(coef), convex)
+        kept = self.gaussian and len(coef) < 1000  # a larger one is not worth its memory
+        return self._precision if kept else self._curvature(self.to_standard(coef), convex)

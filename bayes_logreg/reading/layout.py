@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,8 @@ def _filled(cells: Sequence[str]) -> int:
 
 def names_found(cells: Sequence[str], wanted: Collection[str]) -> int:
     """How many of the wanted column names a row holds."""
+    if not any(NUMERAL.fullmatch(name_key(name)) for name in wanted):  # far quicker on wide rows
+        cells = list(filterfalse(NUMERAL.fullmatch, cells))
     return len({name_key(cell) for cell in cells} & {name_key(name) for name in wanted})
 
 
