@@ -19,6 +19,7 @@ MARKERS = {"mle": "s", "firth": "D", "map": "^", "posterior": "o"}
 DASHES: dict[str, Any] = {"mle": "--", "firth": "-.", "map": (0, (1, 1)), "posterior": "-"}
 SUBGROUPS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222"]
 PRIOR, INK = "#999999", "#222222"
+MOST_PANELS = 12
 BASE_FONT = "DejaVu Sans"
 
 
