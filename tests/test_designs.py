@@ -15,6 +15,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import bayes_logreg as blr
 from bayes_logreg.core.likelihood import NegativeLogLikelihood
+from bayes_logreg.estimators.firth.objective import JointFirthObjective
 from bayes_logreg.families.conditional import Conditional
 from bayes_logreg.priors.correlations import Correlations
 
@@ -408,3 +409,14 @@ def test_formulas_are_ranked_only_on_the_same_sets():
     assert ranked.index[0] == INFERT
     with pytest.raises(blr.InputError, match="same strata"):
         blr.compare_formulas(["case ~ induced", INFERT], data, method="map")
+
+
+def test_firths_gradient_for_matched_sets_is_that_of_its_value():
+    data = simulated(60).assign(s=np.arange(60) // 4)
+    lone = data.x + data.z / 3 == (data.x + data.z / 3).groupby(data.s).transform("max")
+    problem = blr.Model("y ~ x + g + strata(s)", data.assign(y=lone ^ (data.s < 5))).data.problem
+    objective, point = JointFirthObjective(problem), np.array([0.5, -0.3, 0.2])
+    expected = [
+        (objective(point + h)[0] - objective(point - h)[0]) / 2e-6 for h in 1e-6 * np.eye(3)
+    ]
+    assert objective(point)[1] == pytest.approx(expected, abs=1e-6)

@@ -243,6 +243,7 @@ def test_leaving_out_rows_far_from_the_boundary_changes_no_limit(method, monkeyp
 
 def test_a_limit_that_does_not_converge_is_never_a_number(monkeypatch):
     monkeypatch.setattr(walk, "MOST_STEPS", 0)
+    monkeypatch.setattr(contour, "MOST_NEWTON_STEPS", 0)
     monkeypatch.setattr(contour, "_bracket", lambda *arguments: None)
     comparison = blr.Model("y ~ x", simulated()).compare("mle")
     row = comparison.to_dict()["methods"]["mle"]["x"]

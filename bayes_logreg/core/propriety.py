@@ -25,7 +25,7 @@ def require_proper_posterior(problem: Problem) -> None:
     loose = aliased_terms(part)
     cause = "collinear"
     if not loose.any():
-        if cone := analyse(part).cone:
+        if cone := analyse(part, signs=False).cone:
             limits = cone.limits(part.shape.in_each_equation(scaling.to_user))
             loose = (limits != 0).reshape(-1, len(names)).any(axis=0)
         cause = "separated"

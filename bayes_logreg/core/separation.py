@@ -50,11 +50,17 @@ def proves_overlap(problem: Problem, fit: Optimum) -> bool:
     return bool(fit.converged and moves.max() < 0.1 and well_conditioned(problem, fit.curvature))
 
 
-def find_separation(problem: Problem) -> Separation:
-    """Classify every row and coefficient by linear programming."""
+def find_separation(problem: Problem, guess: Array | None = None, signs: bool = True) -> Separation:
+    """Classify every row by linear programming and, for `signs`, every coefficient.
+
+    A `guess` that already sorts every row correctly saves the programme.
+    """
     by_term, ruled_out_by = problem.family.inequalities(problem.design, problem.counts)
     faces = unit_rows(problem.shape.functionals(by_term))
-    strict, inside = strict_faces(faces)
+    if guess is not None and (faces @ guess).min(initial=np.inf) > 1e-6 * np.linalg.norm(guess):
+        strict, inside = np.ones(len(faces), dtype=bool), guess / np.abs(guess).max()
+    else:
+        strict, inside = strict_faces(faces)
     if not strict.any():
         return Separation("none", np.zeros(problem.shape.coefficients))
     basis = split_space(faces[~strict])[1]
@@ -64,13 +70,15 @@ def find_separation(problem: Problem) -> Separation:
     cone = Cone(basis, essential_faces(unit_rows(faces[strict] @ basis), inside), inside)
     ruled_out = ruled_out_by(strict)
     kind = "complete" if strict.all() else "quasi-complete"
-    (limits, unsettled), rows = cone.fates(problem.to_user), int(ruled_out.any(axis=0).sum())
-    return Separation(kind, limits, rows, cone, ruled_out, int(unsettled.sum()))
+    limits, unsettled = cone.fates(problem.to_user if signs else problem.to_user[:0])
+    return Separation(
+        kind, limits, int(ruled_out.any(axis=0).sum()), cone, ruled_out, int(unsettled.sum())
+    )
 
 
 @single_threaded_blas
 @np.errstate(all="ignore")
-def analyse(problem: Problem) -> Separation:
+def analyse(problem: Problem, signs: bool = True) -> Separation:
     """The verdict, skipping the linear programme when a short search proves overlap."""
     problem = replace(problem, groups=())
     if problem.rows > problem.shape.terms:
@@ -79,7 +87,8 @@ def analyse(problem: Problem) -> Separation:
         )
         if proves_overlap(problem, trial):
             return Separation("none", np.zeros(problem.shape.coefficients))
-    return find_separation(problem)
+        return find_separation(problem, trial.point, signs)
+    return find_separation(problem, signs=signs)
 
 
 def overlapping_part(problem: Problem, ruled_out: Array) -> Problem:

@@ -39,7 +39,7 @@ def fit(problem: Problem) -> Maximum:
     best = minimise_nll(nll, Search(nll, *starting_point(problem), rounds=separation.TRIAL_ROUNDS))
     if not separation.proves_overlap(problem, best):
         separation.require_full_rank(problem)
-        if (verdict := separation.find_separation(problem)).kind != "none":
+        if (verdict := separation.find_separation(problem, best.point)).kind != "none":
             return Limit.along(problem, verdict)
         best = minimise_nll(nll, Search(nll, best.point, precision=1e-8))
     if not best.converged:

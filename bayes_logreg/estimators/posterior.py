@@ -99,7 +99,7 @@ def _loose(problem: Problem) -> Array:
     if priors.gaussian:
         return np.empty((size, 0))
     aliased = problem.shape.in_each_equation(aliased_directions(problem).T).T
-    cone = analyse(problem).cone
+    cone = analyse(problem, signs=False).cone
     free = split_space(np.hstack([aliased, cone.basis if cone else aliased]).T)[0]
     light = priors.marked(lambda stated: stated.prior.gaussian and stated.prior.proper)
     held = unit_rows(priors.jacobian[np.repeat(light[priors.order], len(priors.mixing))]) @ free
@@ -116,7 +116,10 @@ def _heavy_tailed(problem: Problem) -> bool:
     heavy = unit_rows(priors.matrix[priors.marked(lambda stated: not stated.prior.has_variance)])
     if not len(heavy):
         return False
-    cone, functionals = analyse(problem).cone, np.kron(np.eye(problem.shape.equations), heavy)
+    cone, functionals = (
+        analyse(problem, signs=False).cone,
+        np.kron(np.eye(problem.shape.equations), heavy),
+    )
     separated = cone is not None and (cone.limits(functionals) != 0).any()
     return bool(
         separated

@@ -28,7 +28,7 @@ def _no_absolute_risk() -> NoReturn:
     )
 
 
-class _WithinSets:
+class WithinSets:
     """The `Fitted` of all the rows of some sets."""
 
     def __init__(self, eta: Array, family: "Conditional") -> None:
@@ -65,6 +65,18 @@ class _WithinSets:
     def information(self, design: Array, counts: Array, trials: Array) -> Array:
         parts = (sums.covariance(design[batch.members]) for batch, sums in self._sums)
         return sum(parts, start=np.zeros((design.shape[1],) * 2))
+
+    def log_determinant_gradient(self, design: Array, root: Array) -> Array | None:
+        """Of the information, whose `inverse_root` is given; None unless each set has one case."""
+        by_row = np.zeros(len(design))
+        for batch, sums in self._sums:
+            if not isinstance(sums, OneChosen):
+                return None
+            real = batch.trials > 0
+            by_row[batch.members[real]] = (batch.sign * sums.skewness(design[batch.members], root))[
+                real
+            ]
+        return by_row @ design
 
     def probabilities(self) -> Array:
         return np.concatenate([1 - self._chances, self._chances], axis=-2)
@@ -112,7 +124,7 @@ class Conditional(Family):
         return max((batch.waves**2 // 2 + 1 for batch in self.batches), default=1)
 
     def at(self, eta: Array) -> Fitted:
-        return _WithinSets(eta, self)
+        return WithinSets(eta, self)
 
     def identifying(self, design: Array) -> Array:
         """Differences within sets."""
@@ -120,7 +132,7 @@ class Conditional(Family):
         return design - design[first[self.sets]]
 
     def log_likelihoods(self, fitted: Fitted, counts: Array) -> Array:
-        assert isinstance(fitted, _WithinSets)
+        assert isinstance(fitted, WithinSets)
         return np.bincount(self.sets, self.log_constant(counts)) - fitted.by_set(counts)
 
     def simulate(self, eta: Array, trials: Array, random: np.random.Generator) -> Array:

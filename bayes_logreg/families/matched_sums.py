@@ -90,6 +90,16 @@ class OneChosen:
         centred = x - np.vecmat(weights, x)[:, None]
         return gram(centred.reshape(-1, x.shape[-1]), weights.ravel())
 
+    def skewness(self, x: Array, root: Array) -> Array:
+        """(sets, size): the derivative in eta of the trace of root' `covariance` root."""
+        weights, whitened = (
+            self.chances * self._trials,
+            (x.reshape(-1, len(root)) @ root).reshape(x.shape),
+        )
+        centred = whitened - np.vecmat(weights, whitened)[:, None]
+        leverages = weights * np.vecdot(centred, centred)
+        return leverages - weights * leverages.sum(axis=1, keepdims=True)
+
 
 class SeveralChosen:
     """As `OneChosen`."""

@@ -102,12 +102,12 @@ def _survey(problem: Problem) -> Surface:
         optima = _optima(
             objective, rough, lambda at: [factor * at.point for factor in (0, *STEEPER[:2])]
         )
-        return Surface(objective.problem, objective, optima, axes)
+        return Surface(objective.problem, objective, optima, axes, convex=False)
     valleys = partial(other_valleys, objective)
     optima = _optima(
         objective, rough, lambda at: [start for _, start in valleys(at.point, root=at.root)]
     )
-    return Surface(objective.problem, objective, optima, axes, valleys)
+    return Surface(objective.problem, objective, optima, axes, valleys, convex=False)
 
 
 @dataclass(frozen=True, eq=False)

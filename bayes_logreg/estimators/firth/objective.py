@@ -11,6 +11,7 @@ from scipy import sparse
 
 from bayes_logreg.core.likelihood import NegativeLogLikelihood, matrix_width
 from bayes_logreg.core.problem import Problem
+from bayes_logreg.families.conditional import WithinSets
 from bayes_logreg.numerics.blocks import Array, sum_blocks
 from bayes_logreg.numerics.optimise import (
     Objective,
@@ -129,9 +130,11 @@ class FirthObjective:
 
 @dataclass
 class JointFirthObjective:
-    """The same penalty for rows that are not independent, such as matched sets (Heinze and Puhr,
-    2010). With inv(I) = R R', the penalty's gradient is half the sum of the second derivatives of
-    the NLL's gradient along R's columns, and those are taken numerically."""
+    """The same penalty for matched sets (Heinze and Puhr, 2010).
+
+    With inv(I) = R R', its gradient is half the sum of the second derivatives of the NLL's gradient
+    along R's columns. Where a set has several cases, those are taken numerically.
+    """
 
     problem: Problem
 
@@ -139,10 +142,15 @@ class JointFirthObjective:
         return NegativeLogLikelihood(self.problem).curvature(point)
 
     def at_many(self, points: Array) -> tuple[Array, Array]:
-        return one_by_one(self, points)
+        return one_by_one(self, points, self.problem.design.size > STACKED_WORK / 10)
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         problem, root = self.problem, inverse_root(self.curvature(point))
+        fitted, seen = problem.fitted(point), (problem.counts, problem.trials)
+        assert isinstance(fitted, WithinSets)
+        if (exact := fitted.log_determinant_gradient(problem.design, root)) is not None:
+            gradient = fitted.residuals(*seen)[0] @ problem.design - exact / 2
+            return float(fitted.loss(*seen) + log_determinant(root)), gradient
         lengths = LOG_ODDS_STEP / np.abs(problem.family.identifying(problem.design) @ root).max(
             axis=0
         )

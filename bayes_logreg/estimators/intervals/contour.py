@@ -10,7 +10,9 @@ import numpy as np
 from scipy import linalg
 
 from bayes_logreg.numerics.blocks import Array
-from bayes_logreg.numerics.optimise import Objective, Optimum, Restricted, minimise
+from bayes_logreg.numerics.optimise import Objective, Optimum, Restricted, inverse_root, minimise
+
+MOST_NEWTON_STEPS = 200
 
 # Given the point at a limit, its functional and points to start from: rough values and places
 # of other minima that have that limit, the lowest first.
@@ -66,6 +68,40 @@ def _bracket(
     return None
 
 
+def _along_path(
+    objective: Objective, point: Array, functional: Array, height: float
+) -> Array | None:
+    """As `_bracket`, in far fewer steps, if the objective is convex.
+
+    The minimum of objective - pull x functional is on the profile, whatever the pull. So take
+    Newton steps toward it, and whenever it is near, set the pull that would end at `height`.
+    """
+    (value, gradient), pull = objective(point), 0.0
+    for _ in range(MOST_NEWTON_STEPS):
+        root = inverse_root(objective.curvature(point))
+        slope, heading = gradient @ root, functional @ root
+        felt = slope @ heading / (heading @ heading)
+        slack = np.sum((slope - felt * heading) ** 2)
+        gap = height - value + slack / 2
+        if slack < 0.1 or not pull:
+            pull = np.sqrt(max(felt**2 + 2 * gap / (heading @ heading), felt**2 / 4))
+        step = root @ (pull * heading - slope)
+        if slack < 1e-6 and abs(gap) < 1e-6:
+            return point
+        for length in 0.5 ** np.arange(40):
+            there = objective(point + length * step)
+            if (
+                there[0] - pull * length * functional @ step <= value + 1e-12
+                and there[0] < height + 2
+            ):
+                break
+        else:
+            return None
+        pull *= 1 if there[0] < height + 1 else 0.7
+        point, (value, gradient) = point + length * step, there
+    return None
+
+
 def search(
     objective: Objective,
     start: Array,
@@ -73,12 +109,15 @@ def search(
     stride: float,
     height: float,
     fewer_rows: Objective | None = None,
+    convex: bool = False,
 ) -> Array | None:
-    """`_bracket`, tried first on the objective for `fewer_rows` in case the others add nothing."""
-    end = _bracket(fewer_rows, start, functional, stride, height) if fewer_rows else None
-    if end is not None and abs(objective(end)[0] - height) < 1e-5:
-        return end
-    return _bracket(objective, start, functional, stride, height)
+    """The point at the upper limit. The objective for `fewer_rows` is tried first."""
+    if fewer_rows:
+        end = search(fewer_rows, start, functional, stride, height, None, convex)
+        if end is not None and abs(objective(end)[0] - height) < 1e-5:
+            return end
+    end = _along_path(objective, start, functional, height) if convex else None
+    return _bracket(objective, start, functional, stride, height) if end is None else end
 
 
 def push_outward(

@@ -30,13 +30,14 @@ from bayes_logreg.numerics.optimise import Optimum, Restricted, minimise, settle
 from bayes_logreg.numerics.walk import walk
 
 MANY_INFINITE = 5
-MANY_TERMS, SEARCH_WORK = 50, 4e8  # with so many terms, searches x rows x terms^2 has a budget
+MANY_TERMS = 50  # with more, the searches share a budget
+BUDGET, OVERHEAD = 1.5e9, 2e7  # multiplications, in one Newton step of each
 
 
 def _finite_part(problem: Problem, separation: Separation) -> Surface:
     """The NLL of the rows that are not separated, in the directions that stay finite."""
     if separation.ruled_out is None:  # a saved fit does not keep it
-        separation = find_separation(problem)
+        separation = find_separation(problem, signs=False)
     assert separation.cone is not None
     assert separation.ruled_out is not None
     rest, axes = (
@@ -102,7 +103,7 @@ class Limit(Maximum):
         """How many infinite coefficients there is time to search for, one by one."""
         problem, size = self.basis.problem, len(self.point)
         return (
-            int(SEARCH_WORK / problem.rows / size**2) + 1
+            int(BUDGET / ((problem.rows + size) * size**2 + OVERHEAD)) + 1
             if problem and size > MANY_TERMS
             else sys.maxsize
         )
@@ -132,7 +133,7 @@ class Limit(Maximum):
         nll = NegativeLogLikelihood(smaller)
         if not smaller.shape.terms:
             return float(smaller.family.at(smaller.offset).loss(smaller.counts, smaller.trials))
-        if (separation := analyse(smaller)).kind != "none":
+        if (separation := analyse(smaller, signs=False)).kind != "none":
             return _finite_part(smaller, separation).optima[0].value
         return minimise(nll, *starting_point(smaller)).value
 
@@ -184,7 +185,7 @@ class Limit(Maximum):
             for k in left[: self._affordable]:
                 inward = inwards[k]
                 stride = max(abs(inward @ (start - self.point)) / 2, 1e-3 * np.linalg.norm(inward))
-                end = search(objective, start, inward, stride, height, fewer_rows)
+                end = search(objective, start, inward, stride, height, fewer_rows, convex=True)
                 ends[k] = np.nan if end is None else end
                 report(k + 1)
         for j, inward, end in zip(infinite.tolist(), inwards, ends, strict=True):

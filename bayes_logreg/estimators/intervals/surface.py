@@ -21,15 +21,17 @@ from bayes_logreg.estimators.intervals.contour import Valleys, push_outward, sea
 from bayes_logreg.numerics.blocks import Array, slices
 from bayes_logreg.numerics.cone import unit_rows
 from bayes_logreg.numerics.optimise import Objective, Optimum, Restricted, minimise
+from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.numerics.walk import PRECISION, Reached, walk
 
 SLOW_WORK = 2e9  # rows x coefficients^2 x (coefficients + 100)
 MANY_ROWS = 100  # for each coefficient
 WALD_AGREEMENT, CLOSE, SLOW_PRECISION = 0.02, 0.1, 2e-3  # standard errors
+RARE = 0.05  # of the rows
 TOGETHER = 128
 TRIED = 24  # of a surrogate's limits
 # In multiplications, of which 1e10 take about a second.
-QUICK, BUDGET = 3e9, 8e10
+QUICK, BUDGET = 3e9, 6e10
 SEARCH = 100  # evaluations that a limit's slow search is charged as
 
 EXACT, APPROXIMATE, SKIPPED = range(3)
@@ -53,6 +55,7 @@ class Surface:
     valleys: Valleys | None = None  # finds other minima
     surrogates: Surrogates | None = None
     fewer_rows: Objective | None = None  # see `contour.search`
+    convex: bool = True  # the NLL is; Firth's objective is not, and needs a determinant too
 
     @property
     def is_slow(self) -> bool:
@@ -85,9 +88,10 @@ class Surface:
 
     @property
     def _work(self) -> float:
-        """Of one evaluation of an objective that has surrogates."""
+        """Of one evaluation of an objective that needs a determinant."""
         size, problem = self.axes.shape[1], self.problem
-        return size * (size**2 / 2 + problem.rows * min(10 * problem.row_length, size))
+        by_row = min(10 * problem.row_length, size) * problem.family.cost
+        return size * (size**2 / 2 + problem.rows * by_row)
 
     @property
     def _precision(self) -> float:
@@ -126,17 +130,23 @@ class Surface:
     def reach(self, own: Array, rise: float | None) -> tuple[Reached, Array]:
         """As `walk`, and how each was found. The first come first in the budget."""
         how = np.full(len(own), EXACT)
-        if not self.surrogates:
+        if self.convex:
             return self._walked(self.objective, own, rise), how
-        convex, close = self.surrogates
-        found = self._walked(convex, own, rise)
-        if len(own) * self._work > QUICK:
-            rough = found if close is convex else self._walked(close, own, rise)
-            trusted = self._trusted(rough, own, convex)
-            how[trusted] = APPROXIMATE
-            found.points[trusted], found.rises[trusted] = (part[trusted] for part in rough[:2])
+        # A large factor's levels are seldom the question, so they are the first to give way.
+        sample = self.problem.design[spread_out_rows(self.problem.rows, 1000)]
+        rare = ((sample != 0).mean(axis=0) < RARE)[np.abs(own).argmax(axis=1)]
+        found = Reached(np.full(own.shape, np.nan), *np.full((2, len(own)), np.nan))
+        if self.surrogates:
+            convex, close = self.surrogates
+            found = self._walked(convex, own, rise)
+            if len(own) * self._work > QUICK:
+                rough = found if close is convex else self._walked(close, own, rise)
+                trusted = self._trusted(rough, own, convex) & (rare | (np.sum(~rare) > TRIED))
+                how[trusted] = APPROXIMATE
+                found.points[trusted], found.rises[trusted] = (part[trusted] for part in rough[:2])
 
-        left, affordable = np.flatnonzero(how == EXACT), BUDGET / self._work
+        left, affordable = np.flatnonzero(how == EXACT), BUDGET / self._work / (1 if rise else 2)
+        left = left[np.argsort(rare[left], kind="stable")]
         with progress.task("Profiling", len(left)) as report:
             for some in slices(len(left), 2 * int(np.clip(affordable // 200, 1, TOGETHER / 2))):
                 if affordable < 0 or not len(part := left[some]):
@@ -168,7 +178,13 @@ class Surface:
             for done, k in enumerate(lost):
                 se = float(np.linalg.norm(outwards[k] @ best.root))
                 ends[k] = search(
-                    self.objective, best.point, outwards[k], se, height, self.fewer_rows
+                    self.objective,
+                    best.point,
+                    outwards[k],
+                    se,
+                    height,
+                    self.fewer_rows,
+                    self.convex,
                 )
                 report(done)
             if self.valleys:
