@@ -12,6 +12,7 @@ from conftest import public, rare_exposure, simulated
 from matplotlib.figure import Figure
 
 import bayes_logreg as blr
+from bayes_logreg.analysis.curves import averaged
 from bayes_logreg.reporting import style
 
 
@@ -190,3 +191,14 @@ def test_a_finite_odds_ratio_beyond_the_floats_is_not_printed_as_infinite():
     text = str(model.compare("mle"))
     assert f"exp({model.fit('mle').coef['x']:.0f})" in text
     assert "inf" not in text
+
+
+@pytest.mark.parametrize("family", ["binary", "multinomial", "ordinal"])
+def test_an_infinite_mles_mean_risks_are_those_of_its_predictions(family):
+    data = rare_exposure().assign(k=lambda f: np.where(f.e, 2, f.y + f.d))
+    fit = blr.Model(f"{'y' if family == 'binary' else 'k'} ~ x + e", data, family=family).fit("mle")
+    expected = fit.predict().filter(like="probability").groupby(data.d).mean().iloc[:, -1]
+    assert np.isinf(fit.coef).any()
+    assert averaged(fit._estimate, fit.data, data.d.to_numpy(), 0.95)[0, -1] == pytest.approx(
+        expected
+    )

@@ -125,7 +125,13 @@ def averaged(estimate: Estimate, data: Dataset, bins: Array, level: float) -> Ar
     draws = estimate.draws.thinned(AVERAGED_DRAWS) if estimate.draws else None
     total: Any = 0
     for block in slices(problem.rows, 2000):
-        chances = draws.chances(rows[block]) if draws else estimate.predict(rows[block], None)
+        if estimate.infinite and estimate.infinite.ruled_out is not None:  # its own rows' limits
+            eta = problem.linear_predictor(estimate.centre[None], block)
+            chances = problem.family.probabilities(
+                eta + problem.family.ruling_out(estimate.infinite.ruled_out[:, block])
+            )
+        else:
+            chances = draws.chances(rows[block]) if draws else estimate.predict(rows[block], None)
         weights = (bins[block, None] == np.arange(bins.max() + 1)) * shares[block, None]
         total = total + np.nan_to_num(chances) @ weights
         total = np.where(np.isnan(chances) @ weights > 0, np.nan, total)
