@@ -10,6 +10,7 @@ import pytest
 from conftest import public, simulated
 
 import bayes_logreg as blr
+from bayes_logreg import progress
 from bayes_logreg.cli import compare_command
 from bayes_logreg.files import replacing
 from bayes_logreg.sampling.importance import smoothed_weights
@@ -132,3 +133,15 @@ def test_contours_keep_the_descent_in_view():
     axes = blr.plots.contours(blr.Model("low ~ lwt", public("MASS", "birthwt"))).axes[0]
     slopes = axes.lines[0].get_xdata()
     assert axes.get_xlim()[0] < slopes.min() < slopes.max() < axes.get_xlim()[1]
+
+
+@pytest.mark.parametrize(("watched", "patience"), [(True, 0), (True, 1e6), (False, 0)])
+def test_long_work_in_python_shows_progress_only_to_someone_watching(
+    watched, patience, monkeypatch, capsys
+):
+    monkeypatch.setattr(progress, "PATIENCE", patience)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: watched)
+    blr.Model("passed ~ hours", blr.study_hours()).fit()
+    shown = capsys.readouterr().err
+    assert ("Sampling: 100%" in shown) == bool(shown) == (watched and not patience)
+    assert not shown.rpartition("%")[2].strip()

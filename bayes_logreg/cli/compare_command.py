@@ -146,13 +146,15 @@ def run(options: Namespace, arguments: list[str]) -> Iterator[str]:
     failures = []
     for name, step in steps.items():
         try:
-            if getattr(options, name) and (extra := step()):
-                extras[name] = extra
+            with progress.task(option(name)):
+                if getattr(options, name) and (extra := step()):
+                    extras[name] = extra
         except InputError as error:
             failures.append(f"{option(name)} failed: {error}")
 
     if options.json:
-        result = comparison.to_dict() | {name: extra.to_dict() for name, extra in extras.items()}
+        with progress.task("Writing up"):
+            result = comparison.to_dict() | {name: each.to_dict() for name, each in extras.items()}
         return _text_then_failures(json.dumps(result, indent=1, allow_nan=False), failures)
     as_taught = (
         options.data is None
@@ -160,6 +162,7 @@ def run(options: Namespace, arguments: list[str]) -> Iterator[str]:
         and len(methods) == 4
         and model.call == Model(FORMULA, study_hours()).call
     )
-    blocks = lesson(model, comparison) if as_taught else comparison.blocks()
-    blocks += [block for extra in extras.values() for block in extra.blocks()]
+    with progress.task("Writing up"):
+        blocks = lesson(model, comparison) if as_taught else comparison.blocks()
+        blocks += [block for extra in extras.values() for block in extra.blocks()]
     return _text_then_failures(as_text(blocks), failures)
