@@ -19,10 +19,13 @@ import bayes_logreg as blr
 from bayes_logreg.estimators.draws import Draws
 from bayes_logreg.estimators.estimate import Basis
 from bayes_logreg.estimators.posterior import whiten
-from bayes_logreg.sampling import nuts
+from bayes_logreg.sampling.chains import Chains
+from bayes_logreg.sampling.hmc import Walkers
+from bayes_logreg.sampling.local_scales import to_points
+from bayes_logreg.sampling.target import Target
 
-EXPECTED, SLAB = 5, 2.5
-SLABS = SLAB, 2 * SLAB
+EXPECTED, SLAB = 5, 5.0
+SLABS = SLAB, SLAB / 2
 SETTINGS = [(60, 100, 3, 2.0), (100, 100, 5, 1.0), (60, 500, 3, 2.0)]
 
 
@@ -37,8 +40,12 @@ def sparse_truth(rows, columns, matter, slope, seed):
 def short_fit(X, y, slab, seed):
     """One short run, which is enough for a mean risk."""
     data = blr.Model.from_arrays(X, y, priors=blr.Horseshoe(EXPECTED, slab)).data
-    effort = {"draws": 500, "chains": 2, "tune": 200, "target_accept": 0.8}
-    run = nuts.sample(data.problem, whiten(data.problem), seed=seed, **effort)
+    whitening = whiten(data.problem)
+    walkers = Walkers(Target(data.problem, whitening, 16), np.random.default_rng(seed))
+    with np.errstate(all="ignore"):
+        walkers.warm_up(100, 0.8)
+        z, stats = walkers.sample(400, 4)
+    run = Chains(to_points(z, whitening, data.problem)[0], "hmc", stats)
     return blr.Fit("posterior", Draws(Basis.of(data.problem), run, seed), data.schema, data)
 
 
@@ -70,7 +77,7 @@ def ours(X, y):
         estimate = model.fit(seed=seed)._estimate
         return estimate.reported[..., 1:], estimate.chains.divergences
 
-    blr.Model.from_arrays(X[:, :8], y, priors=blr.Horseshoe(1)).fit()  # compiling is not timed
+    blr.Model.from_arrays(X[:, :8], y, priors=blr.Horseshoe(1)).fit()  # imports are not timed
     return run
 
 

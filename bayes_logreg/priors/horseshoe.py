@@ -31,7 +31,7 @@ class Horseshoe(LocallyScaled):
     """
 
     expected: float
-    slab: float = 2.5
+    slab: float = 5.0
     global_scale: float | None = None
     name = "horseshoe"
     local = HalfCauchy(1.0)

@@ -19,8 +19,8 @@ from bayes_logreg.sampling.target import Target
 
 STAGES = 4  # of the warm-up; the scales and the length are set after each but the last
 MOST_STEPS = 1000  # in one glide
-GLIDE = 0.25, 0.7  # the range of its length, as shares of the time after which walkers turn back
-JITTER = 0.7, 1.3  # the range of a walker's own step size, as shares of the common one
+GLIDE = 0.3, 0.85  # the range of its length, as shares of the time after which walkers turn back
+JITTER = 0.1, 1.1, 1.3  # a walker's share of the step size; a small one frees it from a tight spot
 DIVERGENT = 1000  # a rise in energy
 STUCK = 5  # rejections in a row after which, in the warm-up, a walker joins another
 
@@ -31,6 +31,10 @@ class State(NamedTuple):
     z: Array
     gradient: Array
     log_density: Array
+
+
+def _kinetic(momentum: Array) -> Array:
+    return np.ones(len(momentum)) @ np.square(momentum, dtype=float) / 2
 
 
 class Walkers:
@@ -48,19 +52,20 @@ class Walkers:
         random, before = self._random, self._state
         time = random.uniform(*GLIDE) * self._turning_time
         steps = min(max(round(time / self._step), 1), MOST_STEPS)
-        size = self._step * random.uniform(*JITTER, self._target.points)
-        momentum = random.standard_normal(before.z.shape)
-        energy = np.vecdot(momentum.T, momentum.T) / 2 - before.log_density
+        size = self._step * random.triangular(*JITTER, self._target.points)
+        precision = before.gradient.dtype
+        momentum = random.standard_normal(before.z.shape, precision)
+        energy = _kinetic(momentum) - before.log_density
 
-        stride, z = size * self._scale, before.z
+        stride, z = (size * self._scale).astype(precision), before.z.astype(precision)
         momentum += stride / 2 * before.gradient
         for left in reversed(range(steps)):
-            z = z + stride * momentum
+            z += stride * momentum
             gradient = self._target.gradient(z)
             momentum += (stride if left else stride / 2) * gradient
         after = State(z, gradient, self._target.log_density(z))
 
-        rise = np.vecdot(momentum.T, momentum.T) / 2 - after.log_density - energy
+        rise = _kinetic(momentum) - after.log_density - energy
         rise[~(np.isfinite(after.log_density) & (rise < np.inf))] = np.inf
         accepted = rise < random.standard_exponential(len(rise))
         self._state = State(

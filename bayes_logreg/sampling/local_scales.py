@@ -8,7 +8,7 @@ so u has about unit curvature whatever s is. Near zero that is the non-centred f
 funnel. Once the coefficient has escaped it is the centred form, which has no narrow ridge. HMC can
 then keep long steps without diverging. Nothing is dense in these coefficients, which may be many.
 
-The coordinates are the log global scale, the stretched log local scales, each u, and then those of
+The coordinates are the log global scale, the log local scales, each u, and then those of
 `whitening.py` for the rest of the model.
 """
 
@@ -25,10 +25,6 @@ from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.priors.prior import LocallyScaled
 from bayes_logreg.sampling.whitening import Form, Whitening, unwhiten
 
-# With these, a v + b v^3 of a standard Normal v is close to the log of a half-Cauchy variable.
-# A coefficient then passes more quickly between being shrunk and having escaped.
-STRETCH = 1.3, 0.085
-
 
 class Shrunk(NamedTuple):
     """The locally scaled part of a point, and the coordinates that are left."""
@@ -37,7 +33,7 @@ class Shrunk(NamedTuple):
     log_locals: Any
     standard: Any  # the coefficients over their widths
     widths: Any
-    log_jacobian: Any  # of `standard` and `log_locals`
+    log_jacobian: Any  # of `standard`
     rest: Any
 
 
@@ -67,14 +63,12 @@ def shrunk(z: Any, w: Whitening, kind: type[LocallyScaled], xp: ModuleType = np)
     """From whitened coordinates (..., dimension). `xp` is as for `unwhiten`."""
     scales = w.local_centre.shape[0]
     end = scales + w.local_information.shape[0]
-    v, (linear, cubic) = z[..., 1:scales], STRETCH
-    log_global, log_locals = z[..., 0] + w.local_centre[0], v * (linear + cubic * v**2)
+    log_global, log_locals = z[..., 0] + w.local_centre[0], z[..., 1:scales]
     products = xp.exp(log_global)[..., None] * xp.exp(log_locals)
     widths = kind.widths(products, w.local_parameters, xp)[..., w.local_index[0]]
     narrowing = 1 + w.local_information * widths**2
     standard = z[..., scales:end] / xp.sqrt(narrowing)
-    log_jacobian = xp.log(linear + 3 * cubic * v**2).sum(axis=-1)
-    log_jacobian = log_jacobian - xp.log(narrowing).sum(axis=-1) / 2
+    log_jacobian = -xp.log(narrowing).sum(axis=-1) / 2
     return Shrunk(log_global, log_locals, standard, widths, log_jacobian, z[..., end:])
 
 

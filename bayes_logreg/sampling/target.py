@@ -117,5 +117,6 @@ class Target:
     def gradient(self, z: Array) -> Array:
         found = self._in_batches(self._quick, z)
         if self._quick is not self._exact and not np.isfinite(found.sum()):  # it overflowed
-            return np.where(np.isfinite(found), found, self._in_batches(self._exact, z))
+            exact = self._in_batches(self._exact, z)
+            return np.where(np.isfinite(found), found, exact.astype(found.dtype))
         return found
