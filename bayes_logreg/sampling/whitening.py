@@ -33,19 +33,18 @@ import numpy as np
 from scipy import linalg
 
 from bayes_logreg.core.hierarchy import approximate, scaled_by
-from bayes_logreg.core.likelihood import NegativeLogLikelihood
 from bayes_logreg.core.problem import Problem
 from bayes_logreg.core.shape import Shape
 from bayes_logreg.numerics import small_matrices as small
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.numerics.optimise import inverse_root
+from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.numerics.small_matrices import Small
 from bayes_logreg.priors.correlations import Correlations
 from bayes_logreg.sampling.fields import Indices, Matrix, Vector
 
 TAIL_START = 1.5  # SDs at the mode
-NUDGE = 0.2  # in a log scale
-GAIN = 3  # the mode lies nearer to zero than the draws do, and flattens less
+FLATTENING = 0.3, 0.7  # variances of the log odds, from none of it to all
 
 
 class Whitening(NamedTuple):
@@ -135,17 +134,10 @@ def with_light_tails(w: Whitening, problem: Problem, loose: Array) -> Whitening:
     return w._replace(to_tails=own / units, tail_axes=axes * units)
 
 
-def _flattening(problem: Problem, w: Whitening) -> float:
-    """The power of the learned scale by which the likelihood's width grows around the mode."""
-    z, size = np.zeros((2, w.dimension)), problem.shape.coefficients
-    k = Form.of(problem).spreads - 1
-    z[1, k - len(w.spread_centre)] = NUDGE / w.spread_width[k]
-    points = unwhiten(z, w, Form.of(problem)._replace(ordered=False, heavy_tails=False))[0]
-    here, there = (
-        np.vdot(NegativeLogLikelihood(problem).curvature(point) @ w.axes[:size], w.axes[:size])
-        for point in points
-    )
-    return float(np.clip(np.nan_to_num(np.log(here / there) / (2 * NUDGE) * GAIN), 0, 1))
+def _flattening(problem: Problem, axes: Array) -> float:
+    """The likelihood is no longer a bell where the rows' log odds are uncertain by about 1."""
+    moves = problem.shape.log_odds(axes.T, problem.design[spread_out_rows(problem.rows, 1000)])
+    return float(np.interp(np.sum(moves**2) / moves[0].size, FLATTENING, (0, 1)))
 
 
 def holding(root: Array, held: Array) -> Array:
@@ -176,9 +168,12 @@ def following_spreads(problem: Problem, held: Array) -> Whitening:
     stretched = np.zeros((form.spreads, outer))
     for k in set(range(form.effects - form.inner)) - {followed}:
         stretched[k] = scaled_by(problem, k, outer).sum(axis=0)
+    learned = form.spreads > form.effects and not len(held)
+    share = _flattening(problem, axes) if learned else 0.0
+    stretched[-1:, : problem.shape.coefficients] += share
     sizes = np.array([block.parts for block in problem.priors.scaled_blocks])
     cross, angles = at.cross.swapaxes(0, 1) @ axes, np.zeros(len(form.correlations.pairs))
-    w = Whitening(
+    return Whitening(
         at.outer,
         axes,
         spread_centre=np.append(at.log_spreads, angles),
@@ -188,17 +183,13 @@ def following_spreads(problem: Problem, held: Array) -> Whitening:
         followed_gradient=(members @ at.outer) @ members @ axes,
         stretched=stretched,
         anchor=np.zeros(outer),
+        flattening=np.array([share]),
         inner_centre=at.inner.T,
         evidence=np.matvec(at.inner_precision, at.inner).T,
         inner_information=at.inner_information.reshape(-1, len(cross) ** 2).T,
         cross=np.concatenate(cross),
         cross_products=np.concatenate([a * b for a in cross for b in cross]),
     )
-    if form.spreads == form.effects or len(held):
-        return w
-    stretched = stretched.copy()
-    stretched[-1, : problem.shape.coefficients] = share = _flattening(problem, w)
-    return w._replace(stretched=stretched, flattening=np.array([share]))
 
 
 def _inner_root(w: Whitening, form: Form, hidden: Any, xp: ModuleType) -> Small:
