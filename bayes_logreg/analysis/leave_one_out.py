@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_logreg.analysis import influence
 from bayes_logreg.analysis.refits import (
+    predictive_refit,
     refit_changed,
     run_all,
 )
@@ -45,7 +46,7 @@ def _by_refitting(
     problem: Problem, row: int, seen: int, method: MethodName, sampling: Sampling
 ) -> tuple[Array, Array | None]:
     """The row's chances, and the estimate if it is finite."""
-    result = refit_changed(problem, row, seen, None, method, sampling)
+    result = refit_changed(problem, row, seen, None, method, sampling, predictive_refit)
     if result is None:
         return np.full(len(problem.counts), np.nan), None
     chances = result.predict(Rows.of(problem)[row : row + 1], None)[0, :, 0]

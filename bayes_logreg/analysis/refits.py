@@ -69,6 +69,13 @@ def quick_refit(problem: Problem, method: MethodName, sampling: Sampling) -> Est
     return estimate(problem, method, replace(sampling, hasty=True, draws=sampling.draws or DRAWS))
 
 
+def predictive_refit(problem: Problem, method: MethodName, sampling: Sampling) -> Estimate:
+    """For its mean predictions alone, which a quarter of the usual draws give well enough."""
+    return quick_refit(
+        problem, method, replace(sampling, rough=True, draws=sampling.draws or DRAWS // 4)
+    )
+
+
 def _refit_widened(problem: Problem, width: float, sampling: Sampling) -> Estimate:
     return estimate(replace(problem, priors=problem.priors.widened(width)), "posterior", sampling)
 
@@ -93,11 +100,12 @@ def refit_changed(
     becomes: int | None,
     method: MethodName,
     sampling: Sampling,
+    refit: Callable[[Problem, MethodName, Sampling], Estimate] = quick_refit,
 ) -> Estimate | None:
     """Refit with one observation dropped, or moved to another class. None if the method fails."""
     altered = problem.with_counts(*changed(problem, row, seen, becomes))
     try:
-        result = quick_refit(altered, method, sampling) if altered.rows else None
+        result = refit(altered, method, sampling) if altered.rows else None
     except InputError:
         return None
     return result.without_rows() if result else None

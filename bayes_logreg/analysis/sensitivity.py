@@ -21,6 +21,7 @@ from bayes_logreg.numerics.scaling import spread_out_rows
 from bayes_logreg.results import idata
 from bayes_logreg.results.fit import Fit
 
+ENOUGH_DRAWS = 4000
 SCORED_CELLS = 400_000_000  # rows x draws for power-scaling
 SCEPTIC_CELLS, MOST_SCEPTICS = 1_000_000, 10  # of the design, over all the variables tried
 LARGE_MOVE = 0.5  # posterior standard deviations
@@ -206,7 +207,9 @@ class Sensitivity(Displayable):
             fit.require_posterior("Power-scaling"),
         )
         chains = len(estimate.chains.points)
-        thinned = estimate.thinned(max(SCORED_CELLS // problem.rows, 100 * chains))
+        thinned = estimate.thinned(
+            min(max(SCORED_CELLS // problem.rows, 100 * chains), ENOUGH_DRAWS)
+        )
         totals = -NegativeLogLikelihood(problem).at_each(thinned.points).reshape(chains, -1)
         tree = idata.build(thinned, fit.schema, totals)
         table = {}

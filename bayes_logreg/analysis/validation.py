@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from bayes_logreg.analysis.refits import quick_refit, run_all
+from bayes_logreg.analysis.refits import predictive_refit, run_all
 from bayes_logreg.analysis.repeats import seeds
 from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.core.separation import aliased_directions
@@ -91,7 +91,7 @@ def _refit(original: Problem, seed: int, plan: _Plan) -> _Refit:
         if lost := [] if METHODS[plan.method].has_prior else _redundant(problem):
             problem = problem.holding_at_zero(columns[lost])
             everyone = replace(everyone, design=np.delete(everyone.design, lost, axis=1))
-        found = quick_refit(problem, plan.method, replace(plan.sampling, seed=seed))
+        found = predictive_refit(problem, plan.method, replace(plan.sampling, seed=seed))
     except InputError:
         return _Refit("failed")
     if found.infinite:

@@ -12,13 +12,14 @@ from scipy import special
 from bayes_logreg.core.observations import Observations
 from bayes_logreg.core.problem import Problem, Rows
 from bayes_logreg.estimators.estimate import Estimate, Intervals, Quantities, Scale
-from bayes_logreg.numerics.blocks import BLOCK_CELLS, Array, slices
+from bayes_logreg.numerics.blocks import BLOCK_CELLS, Array, on_all_cores, slices
 from bayes_logreg.numerics.quantiles import equal_tailed
 from bayes_logreg.numerics.sparsity import sparse_if_cheaper
 from bayes_logreg.priors.correlations import mixed
 from bayes_logreg.sampling.chains import Chains, diagnose, poor_mixing
 from bayes_logreg.sampling.importance import smoothed_weights
 
+HELD_OUT_CELLS = 40_000_000  # observations x classes x draws
 MAD_TO_SD = 1.482602218505602
 
 
@@ -130,16 +131,24 @@ class Draws(Estimate):
 
     def held_out(self, problem: Problem, scored: Observations) -> tuple[Array, Array, Array]:
         """PSIS-LOO (Vehtari, Gelman and Gabry, 2017)."""
-        chances, pareto_k = np.empty((len(problem.counts), len(scored))), np.empty(len(scored))
-        means = np.empty((len(scored), self.points.shape[1]))
-        for block in slices(len(scored), 64):  # so that no rows x draws matrix is built
+        points = self.thinned(
+            max(HELD_OUT_CELLS // len(scored) // len(problem.counts), 2000)
+        ).points
+
+        def of(block: slice) -> Array:  # so that no rows x draws matrix is built
             part = scored[block]
-            log_chances = problem.fitted(self.points, part.row).log_probabilities()
+            log_chances = problem.fitted(points, part.row).log_probabilities()
             own = log_chances[:, part.seen, np.arange(len(part))] * np.minimum(1, part.count)
-            weights, pareto_k[block] = smoothed_weights(-own.T)
-            chances[:, block] = np.einsum("is,ski->ki", weights, np.exp(log_chances))
-            means[block] = weights @ self.points
-        return chances, means, pareto_k
+            weights, pareto_k = smoothed_weights(-own.T)
+            chances = np.einsum("is,ski->ik", weights, np.exp(log_chances))
+            return np.column_stack([pareto_k, chances, weights @ points])
+
+        found = np.vstack(list(on_all_cores(of, slices(len(scored), 64))))
+        return (
+            found[:, 1 : 1 + len(problem.counts)].T,
+            found[:, 1 + len(problem.counts) :],
+            found[:, 0],
+        )
 
     def new_group(self, points: Array) -> list[Array]:
         """For each effect, (points, 1): its value in a group that the fit has not seen."""

@@ -61,6 +61,7 @@ class Sampling:
     chains: int = 4
     seed: int = 0
     hasty: bool = False  # one of many refits, so "auto" tries the quicker sampler on any size
+    rough: bool = False  # one whose mean predictions are all that is wanted: a short run will do
 
     def __post_init__(self) -> None:
         if self.sampler not in SAMPLERS:
@@ -194,8 +195,8 @@ def _gliding_runs(
                 thin=thin,
             )
         else:
-            walkers.warm_up(WARM_UP * min(thin, 3), acceptance)
-            z, stats = walkers.sample(draws, chains, thin)
+            walkers.warm_up(WARM_UP * (1 if sampling.rough else min(thin, 3)), acceptance)
+            z, stats = walkers.sample(draws, chains, min(thin, 2) if sampling.rough else thin)
         yield Chains(to_points(z, whitening, problem)[0], "nuts" if by_nuts else "hmc", stats)
         if stats["diverging"].any():
             acceptance = next(cautions, acceptance)
@@ -225,7 +226,11 @@ def fit(problem: Problem, sampling: Sampling) -> Draws:
     for run in _runs(seen, whiten(seen), sampling, random):
         run = replace(run, points=reduced.restore(run.points, random)) if reduced else run
         estimate = Draws(Basis.of(problem), run, int(sampling.seed), heavy_tailed, tuple(attempts))
-        if plainly_mixed(estimate) or not estimate.complaints:
+        if (
+            (sampling.rough and not run.complaints)
+            or plainly_mixed(estimate)
+            or not estimate.complaints
+        ):
             break
         attempts.append(f"{run.sampler}: {listing(estimate.complaints)}")
     return estimate

@@ -9,6 +9,7 @@ from scipy import special
 from bayes_logreg.numerics.blocks import Array, map_blocks
 from bayes_logreg.sampling import many_parameters
 
+ONE_BY_ONE = 20  # parameters, up to which ArviZ is quick enough
 FEW_PARAMETERS = 50
 LARGEST_R_HAT = 1.01  # among that few
 SMALLEST_ESS = 400
@@ -52,7 +53,7 @@ def _at_least_two_chains(draws: Array) -> Array:
 def diagnose(draws: Array) -> dict[str, Array]:
     """ArviZ's diagnostics for each parameter of (chains, draws, parameters)."""
     chains, length, size = draws.shape
-    if size > FEW_PARAMETERS and chains > 1:
+    if size > ONE_BY_ONE and chains > 1:
 
         def of(some: slice) -> Array:
             with np.errstate(all="ignore"):
