@@ -84,10 +84,14 @@ class Walkers:
         """How long the walkers, taken together, keep moving away from where they set out."""
         (start, gradient, _), stride = self._state, self._step * self._scale
         z, momentum = start, self._random.standard_normal(start.shape) + stride / 2 * gradient
+        turned_at = np.full(self._target.points, np.inf)
         for steps in range(MOST_STEPS):
             z = z + stride * momentum
             outward = np.nan_to_num(np.vecdot((z - start).T / self._scale.T, momentum.T))
-            if np.sort(outward)[len(outward) // 10 :][: -len(outward) // 10].mean() <= 0:
+            turned_at[(outward <= 0) & (turned_at > steps)] = steps
+            trimmed = np.sort(outward)[len(outward) // 10 :][: -len(outward) // 10]
+            # A few runaways can keep the mean positive long after most walkers have turned.
+            if trimmed.mean() <= 0 or (turned_at < steps / 2).mean() > 0.6:
                 return max((steps + 0.5) * self._step, math.pi)
             momentum += stride * self._target.gradient(z)
         return MOST_STEPS * self._step

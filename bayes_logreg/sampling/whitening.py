@@ -45,6 +45,7 @@ from bayes_logreg.sampling.fields import Indices, Matrix, Vector
 
 TAIL_START = 1.5  # SDs at the mode
 FLATTENING = 0.3, 0.7  # variances of the log odds, from none of it to all
+PINNING = 3, 12  # coefficients, likewise: a few leave the scale free, and need no stretching
 
 
 class Whitening(NamedTuple):
@@ -137,7 +138,8 @@ def with_light_tails(w: Whitening, problem: Problem, loose: Array) -> Whitening:
 def _flattening(problem: Problem, axes: Array) -> float:
     """The likelihood is no longer a bell where the rows' log odds are uncertain by about 1."""
     moves = problem.shape.log_odds(axes.T, problem.design[spread_out_rows(problem.rows, 1000)])
-    return float(np.interp(np.sum(moves**2) / moves[0].size, FLATTENING, (0, 1)))
+    share = np.interp(np.sum(moves**2) / moves[0].size, FLATTENING, (0, 1))
+    return float(share * np.interp(problem.shape.coefficients, PINNING, (0, 1)))
 
 
 def holding(root: Array, held: Array) -> Array:
