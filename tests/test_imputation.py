@@ -10,6 +10,7 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import bayes_logreg as blr
+from bayes_logreg.numerics import sparsity
 
 PIMA = "type ~ npreg + glu + bp + skin + bmi + ped + age"
 FORMULA = "y ~ x + z + g"
@@ -369,3 +370,14 @@ def test_no_complete_row():
     comparison = blr.Model("y ~ x + z", frame, impute=2).compare("map")
     assert "No row is complete" in " ".join(str(comparison).split())
     assert comparison.to_dict()["imputation"]["complete_cases"] == {}
+
+
+def test_imputing_beside_a_large_factor_is_the_same_with_its_zeros_left_out(monkeypatch):
+    data = simulated(600).assign(f=np.arange(600) % 50, x=lambda f: f.x.mask(f.index % 7 == 0))
+
+    def imputed():
+        return blr.Model("y ~ x + C(f)", data, impute=2).data.problem.designs[1][:, 1]
+
+    quick = imputed()
+    monkeypatch.setattr(sparsity, "DENSEST", 0)
+    assert quick == pytest.approx(imputed(), abs=1e-4)

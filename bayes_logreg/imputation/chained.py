@@ -93,7 +93,8 @@ class Chain:
 
     def sweep(self) -> None:
         """Draw the outcome model's coefficients, then each column's regression and its gaps."""
-        coef, ones = self._outcome.draw(self._problem, self._random), np.ones(self._problem.rows)
+        now = replace(self._problem)  # which has cached nothing of the design as it was
+        coef, ones = self._outcome.draw(now, self._random), np.ones(now.rows)
         for name, gap in self._gaps.items():
             regression, values = self._regressions[name], self._values[name]
             others = np.column_stack([ones, *(x for n, x in self._features.items() if n != name)])
