@@ -78,7 +78,7 @@ def horseshoe(random, seed):
     rows = int(random.integers(7, 61))
     X = random.normal(50, 10, (rows, 8)) + random.normal(0, 7, (rows, 1))
     scale = abs(random.standard_cauchy()) * 2 / (8 - 2) * 4 / np.sqrt(rows)
-    widths = ((scale * random.standard_cauchy(8)) ** -2 + 2.5**-2) ** -0.5
+    widths = ((scale * random.standard_cauchy(8)) ** -2 + 5**-2) ** -0.5
     slopes, level = random.normal(0, widths) / (2 * X.std(axis=0, ddof=1)), random.normal(0, 2.5)
     eta = level + (X - X.mean(axis=0)) @ slopes
     frame = pd.DataFrame(X).add_prefix("x").assign(y=eta + random.logistic(size=rows) > 0)

@@ -22,10 +22,10 @@ def sparse(rows, columns, seed=0):
 
 
 def prior_draws(random, count, terms, global_scale):
-    """The regularised horseshoe in its usual form, with a slab of 2.5."""
+    """The regularised horseshoe in its usual form, with a slab of 5."""
     tau = global_scale * np.abs(random.standard_cauchy((count, 1)))
     local = random.standard_cauchy((count, terms))
-    return random.normal(0, tau * np.sqrt(2.5**2 * local**2 / (2.5**2 + tau**2 * local**2)))
+    return random.normal(0, tau * np.sqrt(5**2 * local**2 / (5**2 + tau**2 * local**2)))
 
 
 @pytest.fixture(scope="module")
@@ -162,7 +162,7 @@ def test_the_command_takes_it_as_text(command, csv):
     arguments = "compare", csv(sparse(12, 12)), "y ~ .", "--prior", "horseshoe(2)"
     status, out, _ = command(*arguments)
     assert status == 0
-    assert re.search(r"each of 13 terms +Horseshoe\(2, slab 2.5\)", out)
+    assert re.search(r"each of 13 terms +Horseshoe\(2, slab 5\.?0*\)", out)
     _, said, _ = command(*arguments, "--json")
     assert len(said["ranking"]) == 13
     assert said["sampling"]["sound"]
@@ -192,3 +192,11 @@ def test_map_is_unavailable_with_the_reason(wide):
 def test_a_horseshoe_that_cannot_hold_is_refused(priors, message):
     with pytest.raises(blr.InputError, match=message):
         blr.Model("y ~ x + z + d", simulated(), priors=priors)
+
+
+def test_the_global_scale_is_summarised_by_its_median():
+    fit = model_of("factor and curve").fit()
+    assert fit.coef["scale(slopes)"] == pytest.approx(
+        float(fit.idata.posterior["scale(slopes)"].median())
+    )
+    assert "scale(slopes) has no mean" in fit.notes[0]

@@ -111,7 +111,15 @@ class Draws(Estimate):
         centre, spread = self._by_blocks(
             partial(centre_and_spread, robust=self.heavy_tailed), functionals
         )
+        if functionals is None and (k := self._global_scale) is not None:
+            centre[k], spread[k] = centre_and_spread(self.values()[:, k], robust=True)
         return centre, spread
+
+    @property
+    def _global_scale(self) -> int | None:
+        """Where it is reported, if there are local scales. It has no mean or SD."""
+        shape = self.basis.shape
+        return -1 - len(shape.correlations.pairs) if shape.local_scales else None
 
     def intervals(self, level: float, functionals: Array | None = None) -> Intervals:
         lower, upper = self._by_blocks(partial(equal_tailed, level=level), functionals)

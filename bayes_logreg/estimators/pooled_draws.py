@@ -95,8 +95,7 @@ class PooledDraws(Draws):
         draws, chains = self._by_imputation(self.values()), len(self.chains.points)
         (means, sds), (_, count, size) = centre_and_spread(draws, self.heavy_tailed), draws.shape
         centres = means.copy()
-        if self.basis.shape.local_scales:  # their global scale has no mean or SD
-            k = size - len(self.basis.shape.correlations.pairs) - 1
+        if (k := self._global_scale) is not None:
             centres[:, k], sds[:, k] = centre_and_spread(draws[..., k], robust=True)
         scores = (draws - centres) / np.where(sds > 0, sds, 1)
         found = diagnose(scores.swapaxes(0, 1).reshape(count * chains, -1, size))

@@ -6,6 +6,7 @@ from itertools import compress
 
 from bayes_logreg.analysis.focus import Focus
 from bayes_logreg.analysis.shortlist import ranking, shortlisted, unlisted_terms
+from bayes_logreg.design.schema import LEARNED_SCALE
 from bayes_logreg.display import Block, Grid, Heading, number, percent, span
 from bayes_logreg.errors import listing, plural
 from bayes_logreg.estimators.draws import Draws
@@ -56,6 +57,8 @@ def notes(fit: Fit) -> tuple[str, ...]:
             "The posterior is summarised by its median and scaled MAD, because with so "
             "heavy-tailed a prior its mean or SD may not exist on these data."
         )
+    if fit.schema.joint_prior.local_scales:
+        said.append(f"{LEARNED_SCALE} has no mean or SD, so its median and scaled MAD are given.")
     if (maxima := details.get("optima", 1)) > 1:
         row = fit._deciding_row
         said.append(
