@@ -77,8 +77,8 @@ def mle_table(rscript):
 
 
 def our_rate(kind, frame):
-    """The least bulk ESS of the slopes, for each second of a fit that is already compiled."""
-    model(kind, frame.head(100)).fit(sampler="nuts")
+    """The least bulk ESS of the slopes, for each second of a fit after a first."""
+    model(kind, frame.head(100)).fit(sampler="hmc")
     start = time.perf_counter()
     fit = model(kind, frame).fit()
     spent = time.perf_counter() - start

@@ -6,12 +6,13 @@ A number compares its predictions with others'. A tool's name times that tool at
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
-from datasets import as_frame
-from held_out import SAFE, tuned
+from datasets import as_frame, public_arrays
+from held_out import SAFE, WIDE, tuned
 from scipy.special import expit
 from timing import add_row, start_table
 
@@ -49,10 +50,23 @@ def short_fit(X, y, slab, seed):
     return blr.Fit("posterior", Draws(Basis.of(data.problem), run, seed), data.schema, data)
 
 
-def losses(rows, columns, matter, slope, seed):
-    """Each method's expected log loss on 1,000 new rows."""
+def simulated(rows, columns, matter, slope, seed):
+    """The training rows, then 1,000 new ones with their true risks."""
     X, y, risk = sparse_truth(rows + 1000, columns, matter, slope, seed)
-    X, y, new, risk = X[:rows], y[:rows], X[rows:], risk[rows:]
+    return X[:rows], y[:rows], X[rows:], risk[rows:]
+
+
+def alzheimers(seed):
+    """60 rows of `ad_data`, then the others with their outcomes."""
+    X, y = public_arrays(*WIDE[0])
+    train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [60])
+    X = X[:, X[train].std(axis=0) > 0]
+    return X[train], y[train], X[test], y[test]
+
+
+def losses(split, seed):
+    """Each method's log loss on the new rows."""
+    X, y, new, risk = split(seed)
     predicted = {
         "lasso": tuned(1, X, y, new, seed, False)[0],
         **{s: short_fit(X, y, s, seed).predict(new).probability.to_numpy() for s in SLABS},
@@ -62,13 +76,17 @@ def losses(rows, columns, matter, slope, seed):
 
 
 def report_predictions(count):
-    header = "Rows x columns", "Slopes that matter", "Tuned lasso"
-    start_table("Log loss (SE of the gap to lasso)", *header, *(f"slab={s:g}" for s in SLABS))
-    for rows, columns, matter, slope in SETTINGS:
-        found = np.array([losses(rows, columns, matter, slope, seed) for seed in range(count)])
+    start_table(
+        "Log loss (SE of the gap to lasso)", "Data", "Tuned lasso", *(f"slab={s:g}" for s in SLABS)
+    )
+    splits = {
+        "{} x {}, {} slopes of {:g}".format(*each): partial(simulated, *each) for each in SETTINGS
+    }
+    for name, split in (splits | {"ad_data, 60 x 129": alzheimers}).items():
+        found = np.array([losses(split, seed) for seed in range(count)])
         means, errors = found.mean(axis=0), (found - found[:, :1]).std(axis=0, ddof=1) / count**0.5
         cells = (f"{mean:.3f} ({se:.3f})" for mean, se in zip(means[1:], errors[1:], strict=True))
-        add_row(f"{rows} x {columns}", f"{matter} of {slope:g}", f"{means[0]:.3f}", *cells)
+        add_row(name, f"{means[0]:.3f}", *cells)
 
 
 def ours(X, y):
@@ -121,7 +139,7 @@ def numpyro(X, y):
     return run
 
 
-def report_speed(tool, seeds=1):
+def report_speed(tool, seeds=3):
     """ESS is the least over the slopes and the global scale."""
     run = {"ours": ours, "NumPyro": numpyro}[tool](*sparse_truth(60, 500, 5, 2.0, 0)[:2])
     header = "CPU seconds", "Bulk ESS", "ESS per CPU second", "R-hat", "Divergences"

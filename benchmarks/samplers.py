@@ -71,8 +71,8 @@ def timed(fit):
 
 def ours(frame, formula, keywords, sampler="auto"):
     import arviz_stats.base  # noqa: F401  (imports are not timed, for any tool)
+    import pymc  # noqa: F401
 
-    import bayes_logreg.sampling.nuts  # noqa: F401
     from bayes_logreg import Model
 
     return timed(
@@ -142,7 +142,7 @@ def numpyro(frame, formula, keywords, reuse=False):
         npr.sample("y", npr.distributions.Bernoulli(logits=coef[0] + X @ coef[1:]), obs=y)
 
     def chain(key, X, y):
-        kernel = npr.infer.NUTS(model, dense_mass=True)
+        kernel = npr.infer.NUTS(model, dense_mass=X.shape[1] < len(X))
         sampler = npr.infer.MCMC(kernel, num_warmup=TUNE, num_samples=1000, progress_bar=False)
         sampler.run(key, X, y)
         return sampler.get_samples()["coef"]

@@ -101,7 +101,7 @@ def posterior(folder):
         "Ratio, independence",
     ]
     start_table("Posterior, smallest bulk ESS per second", *header)
-    plain = ["7 x 1", "birthwt", "200 x 10", "100 x 30", "3,000 x 10", "20,000 x 30"]
+    plain = ["7 x 1", "birthwt", "200 x 10", "100 x 30", "60 x 1,000", "3,000 x 10", "20,000 x 30"]
     firsts = {}
     for problem in [*plain, "womenlf", "cbpp", "5,000 rows in 200 groups"]:
         tools = [
