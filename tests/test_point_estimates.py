@@ -122,6 +122,24 @@ def test_firth_finds_the_highest_maximum_and_names_the_row(rows, outlier):
     assert "Row odd alone decides" in fit.notes[0]
 
 
+def test_firths_test_is_not_misled_by_a_determinant_lost_to_rounding():
+    data = pd.DataFrame(
+        {
+            "x": [0.2, -1.4, 1.2, -0.5, -0.2, -0.4, 0, 0.3, 0.4, -0.2, 2.3, 1.1, 0.6, -0.1],
+            "z": [1] + [0] * 13,
+            "u": [0, 2, 2, 2, 1, 0, 2, 1, 2, 1, 1, 2, 1, 1],
+            "y": [1, 0, 1, 0, 0, 0, 0, 1, 1, 0, 1, 1, 1, 0],
+            "w": [2, 3, 11, 18, 6, 18, 1, 18, 8, 9, 18, 15, 6, 15],
+        }
+    )
+    fit = blr.Model("y ~ x + z + u", data, weights="w").fit("firth")
+    rows = data.loc[data.index.repeat(data.w)]
+    X, y = np.column_stack([np.ones(len(rows)), rows[["x", "z", "u"]]]), rows.y.to_numpy()
+    without = optimize.minimize(lambda b: penalised_nll(np.insert(b, 1, 0), X, y), np.zeros(3))
+    expected = 2 * (without.fun - penalised_nll(fit.coef.to_numpy(), X, y))
+    assert fit.tests().statistic.iloc[0] == pytest.approx(expected, rel=1e-4)
+
+
 def test_firth_profile_follows_the_lowest_valley():
     random = np.random.default_rng(3)
     for _ in range(6):
