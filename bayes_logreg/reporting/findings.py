@@ -46,7 +46,7 @@ def _risk_sentence(comparison: Comparison, ratio: Ratio) -> str:
         if ratio.contrast.outcome in (None, label):
             before, after, difference, _ = (100 * part[["estimate", "lower", "upper"]]).to_numpy()
             at = f" at {value_text(second)} and {value_text(first)}" * bool(ratio.contrast.per)
-            of = f" of {label}" * (len(classes) > 1)
+            of = f" for {comparison.data.schema.outcome.name} = {label}:" * (len(classes) > 1)
             said.append(
                 " Risk difference{} {:+.1f} percentage points ({:+.1f} to {:+.1f}): ".format(
                     of, *difference
