@@ -202,3 +202,8 @@ def test_an_infinite_mles_mean_risks_are_those_of_its_predictions(family):
     assert averaged(fit._estimate, fit.data, data.d.to_numpy(), 0.95)[0, -1] == pytest.approx(
         expected
     )
+
+
+def test_the_fan_runs_along_the_variable_that_moved_most():
+    result = blr.Model("y ~ x + e", rare_exposure(40, exposed=3)).steadiness("mle")
+    assert blr.plots.steadiness(result).axes[0].get_xlabel() == "e"

@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_logreg.analysis import influence
 from bayes_logreg.analysis.claims import Claim, as_priors_widen, claims_of
 from bayes_logreg.analysis.comparison import Comparison
+from bayes_logreg.analysis.focus import term_variables
 from bayes_logreg.analysis.influence import Change, Moved
 from bayes_logreg.analysis.sensitivity import (
     LARGE_MOVE,
@@ -80,6 +81,13 @@ class Steadiness(Displayable):
             ],
             columns=[*columns, "probability_shift", "infinite", "failed"],
         )
+
+    @property
+    def least_steady(self) -> str | None:
+        """A variable of the term that moved most, under any method."""
+        moved = self.refits.dropna(subset="scaled_shift").sort_values("scaled_shift")["term"]
+        variables = term_variables(self.comparison.data.schema)
+        return next((name for term in moved[::-1] for name in variables.get(term, [])), None)
 
     @cached_property
     def movement(self) -> pd.DataFrame:

@@ -7,12 +7,14 @@ from bayes_logreg.analysis.comparison import Comparison
 from bayes_logreg.analysis.curves import Sweep, averaged, odds_ratio_curves, sweep
 from bayes_logreg.design.schema import Schema
 from bayes_logreg.display import percent
+from bayes_logreg.estimators.methods import TITLES
 from bayes_logreg.reporting import variables as words
 from bayes_logreg.reporting.forest import label_as_ratios
 from bayes_logreg.reporting.style import COLOURS, DASHES, INK, MARKERS, PRIOR, SUBGROUPS, short
 from bayes_logreg.results.contrasts import By, value_text
 
 MOST_CLASSES = 12
+BESIDE = -0.16, -0.08, 0.08, 0.16  # the methods' markers, around a level's own dot
 
 
 def shown_classes(schema: Schema) -> list[int]:
@@ -51,14 +53,18 @@ def draw_curves(all_axes: list[Axes], comparison: Comparison, along: str | None)
         for axes, k in by_class:
             (centre, lower, upper), colour = predicted[:, k], COLOURS[method]
             if line.tick_labels:
-                axes.vlines(x + 0.09 * (i + 1), lower, upper, colour, linewidth=1.2)
-                axes.plot(x + 0.09 * (i + 1), centre, MARKERS[method], color=colour, markersize=5)
+                beside = x + BESIDE[i]
+                axes.vlines(beside, lower, upper, colour, linewidth=1.2)
+                axes.plot(beside, centre, MARKERS[method], color=colour, markersize=5)
+                axes.set_xlim(x[0] - 0.5, x[-1] + 0.5)
                 continue
             axes.plot(x, centre, color=colour, linestyle=DASHES[method], linewidth=2)
             if fit._estimate.draws:
                 axes.fill_between(x, lower, upper, color=colour, alpha=0.15, linewidth=0)
     captions = ["Dots: the data" if line.bins is None else "Dots: observed rates"]
-    if comparison.posterior and not line.tick_labels:
+    if line.tick_labels and (comparison.posterior or line.bins is None):
+        captions[0] += f". Bars: {percent(level)} intervals"
+    elif comparison.posterior:
         captions[0] += f". Band: {percent(level)} posterior"
     if line.bins is not None:
         captions.append("Predictions are averaged over the same rows")
@@ -97,8 +103,9 @@ def draw_odds_ratio(
     label_as_ratios(axes.yaxis, low, high)
     axes.set(ylim=(low, high), xlabel=short(words.name_of(focus, variable), 50))
     axes.set_ylabel(f"odds ratio against {short(value_text(found.reference), 20)} (log scale)")
-    caption = f"{words.odds_of(fit.schema, focus)}: {percent(comparison.level)} interval"
+    caption = f"{words.odds_of(fit.schema, focus)}\n{TITLES[fit.method]}, "
+    caption += f"{percent(comparison.level)} interval"
     caption += "; infinite estimates are not drawn" * bool(fit._estimate.infinite)
-    axes.set_title(f"Odds of {caption}", loc="left", fontsize=9)
+    axes.set_title(f"Odds ratio for {caption}", loc="left", fontsize=9)
     if len(found.curves) > 1:
         axes.legend(frameon=False, fontsize=9)

@@ -13,6 +13,7 @@ from bayes_logreg.display import percent
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.reporting import variables
 from bayes_logreg.reporting.style import COLOURS, INK, MARKERS, PRIOR, short
+from bayes_logreg.reporting.variables import odds_of
 from bayes_logreg.results.groups import NEW_GROUP
 
 MOST_ROWS = 40
@@ -39,7 +40,7 @@ def forest_rows(comparison: Comparison) -> ForestRows:
 
 def forest_height(rows: ForestRows) -> float:
     """Inches."""
-    return 1.5 + sum(max(0.14 + 0.11 * len(by_method), 0.33) for _, by_method in rows[:MOST_ROWS])
+    return 1.65 + sum(max(0.14 + 0.11 * len(by_method), 0.33) for _, by_method in rows[:MOST_ROWS])
 
 
 def label_as_ratios(axis: Any, low: float, high: float) -> None:
@@ -107,7 +108,8 @@ def draw_forest(axes: Any, rows: ForestRows, comparison: Comparison) -> None:
     axes.set(xlim=(low, high), ylim=(len(shown) - 0.5, -0.65))
     what = "odds ratio" if comparison.data.schema.predictors else "odds"
     cut = f"; first {MOST_ROWS}" if len(rows) > MOST_ROWS else ""
-    axes.set_xlabel(f"{what}, {percent(comparison.level)} interval (log scale{cut})")
+    of = short(odds_of(comparison.data.schema, comparison.focus), 45)
+    axes.set_xlabel(f"{what} for {of}\n{percent(comparison.level)} interval (log scale{cut})")
 
 
 def draw_groups(axes: Any, table: pd.DataFrame) -> None:

@@ -36,7 +36,9 @@ def _draw_spread(axes: Axes, estimates: Array, truth: float, methods: list[str])
                 text = (
                     f"{100 * infinite:.3g}% infinite" if infinite else f"{beyond.mean():.0%} beyond"
                 )
-                axes.text(truth + side * reach, y - 0.3, text, ha=align, size=7, color=colour)
+                axes.text(
+                    truth + 0.96 * side * reach, y - 0.3, text, ha=align, size=7, color=colour
+                )
     axes.axvline(truth, color=INK, linewidth=0.8, linestyle="--")
     axes.set_yticks(range(len(methods)), [TITLES[method] for method in methods])
     axes.set(xlim=(truth - reach, truth + reach), ylim=(len(methods) - 0.5, -0.65))

@@ -50,6 +50,7 @@ from bayes_logreg.reporting.style import (
     panels,
     short,
 )
+from bayes_logreg.reporting.variables import odds_of
 from bayes_logreg.results.contrasts import By
 from bayes_logreg.results.fit import Fit
 
@@ -85,13 +86,15 @@ def _canvas(ax: Axes | None, count: int, width: float, height: float) -> tuple[A
     return ax.get_figure(root=True), [ax]
 
 
-def _method_legend(figure: FigureBase, comparison: Comparison, ax: Axes | None = None) -> None:
+def _method_legend(
+    figure: FigureBase, comparison: Comparison, ax: Axes | None = None, dashed: bool = True
+) -> None:
     handles = [
         Line2D(
             [],
             [],
             color=COLOURS[m],
-            linestyle=DASHES[m],
+            linestyle=DASHES[m] if dashed else "-",
             marker=MARKERS[m],
             markersize=5,
             label=TITLES[m],
@@ -126,17 +129,20 @@ def forest(comparison: Comparison | Fit, *, per: Per = None, ax: Axes | None = N
     rows = forest_rows(replace(comparison, focus=replace(comparison.focus, units=units)))
     figure, (axes,) = _canvas(ax, 1, 7.5, forest_height(rows))
     draw_forest(axes, rows, comparison)
-    _method_legend(figure, comparison, ax)
+    _method_legend(figure, comparison, ax, dashed=False)
     return finish(figure, ax)
 
 
 def groups(fit: Comparison | Fit, *, level: float = 0.95, ax: Axes | None = None) -> Figure:
     """Each group's shrunken odds ratio, and a new group's. With no slopes, its intercept."""
-    tables = log_odds_ratios(fit.leading if isinstance(fit, Comparison) else fit, level)
+    comparison = _as_comparison(fit)
+    tables = log_odds_ratios(comparison.leading, level)
+    outcome = short(odds_of(comparison.data.schema, comparison.focus), 40)
     height = 1.5 + 0.22 * min(max(map(len, tables.values())), MOST_ROWS)
     figure, all_axes = _canvas(ax, len(tables), 6.5, height)
     for axes, (name, table) in zip(all_axes, tables.items(), strict=True):
         draw_groups(axes, table)
+        axes.set_title(f"Odds of {outcome}, by group", loc="left", fontsize=9)
         axes.set_xlabel(f"{short(name, 60)}\n{percent(level)} interval (log scale)")
     return finish(figure, ax)
 
@@ -230,8 +236,12 @@ def contours(model: Model, epochs: int = 2000) -> Figure:
 
 
 def steadiness(result: Steadiness, along: str | None = None) -> Figure:
-    """The fan of curves refitted after one observation is dropped or flipped, by method."""
-    schema, line = result.comparison.data.schema, sweep(result.comparison.data, along)
+    """The fan of curves refitted after one observation is dropped or flipped, by method.
+
+    It runs along the variable whose estimate moved most, unless `along` names another.
+    """
+    schema = result.comparison.data.schema
+    line = sweep(result.comparison.data, along or result.least_steady)
     k = len(schema.outcome.classes) - 1
     figure, all_axes = panels(len(result.after), across=2, height=2.7, sharex=True, sharey=True)
     figure.set_figwidth(max(figure.get_figwidth(), 7.5))

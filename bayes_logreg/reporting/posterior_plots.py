@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from bayes_logreg.analysis.refits import WIDTH_LABELS
 from bayes_logreg.analysis.sensitivity import Sensitivity
 from bayes_logreg.analysis.steadiness import Steadiness
+from bayes_logreg.display import percent
 from bayes_logreg.errors import Unavailable, option
 from bayes_logreg.numerics.blocks import Array
 from bayes_logreg.reporting.style import (
@@ -77,7 +78,10 @@ def widening(result: Sensitivity | Steadiness) -> Figure:
         axes.plot(x, rows["estimate"], "o-", color=COLOURS["posterior"])
         axes.set_xticks(x, rows.index)
         axes.set_title(short(term, 28), fontsize=10)
-    _title_panels(figure, "Posterior log odds ratio as the prior widens", len(terms))
+    level = percent(result.comparison.level if isinstance(result, Steadiness) else result.level)
+    figure.supxlabel("the prior's width", fontsize=10)
+    figure.supylabel(f"log odds ratio, {level} interval", fontsize=10)
+    _title_panels(figure, "The posterior as the prior widens", len(terms))
     return finish(figure)
 
 
@@ -99,4 +103,6 @@ def chains(fit: Fit, most: int = 6) -> Figure:
         trace.yaxis.set_major_locator(ticker.MaxNLocator(3))
         side.set_xticks([])
     grid[-1, 0].set_xlabel("draw")
+    if len(shown) < len(summary):
+        figure.suptitle(f"The {len(shown)} of {len(summary):,} that mixed worst", fontsize=11)
     return finish(figure)
