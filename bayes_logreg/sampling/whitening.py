@@ -45,7 +45,7 @@ from bayes_logreg.sampling.fields import Indices, Matrix, Vector
 
 TAIL_START = 1.5  # SDs at the mode
 FLATTENING = 0.3, 0.7  # variances of the log odds, from none of it to all
-PINNING = 3, 12  # coefficients, likewise: a few leave the scale free, and need no stretching
+PINNING = 4, 20  # directions that the rows see, likewise: a few need no stretching
 
 
 class Whitening(NamedTuple):
@@ -139,7 +139,8 @@ def _flattening(problem: Problem, axes: Array) -> float:
     """The likelihood is no longer a bell where the rows' log odds are uncertain by about 1."""
     moves = problem.shape.log_odds(axes.T, problem.design[spread_out_rows(problem.rows, 1000)])
     share = np.interp(np.sum(moves**2) / moves[0].size, FLATTENING, (0, 1))
-    return float(share * np.interp(problem.shape.coefficients, PINNING, (0, 1)))
+    seen = min(problem.shape.coefficients, moves[0].size)
+    return float(share * np.interp(seen, PINNING, (0, 1)))
 
 
 def holding(root: Array, held: Array) -> Array:
