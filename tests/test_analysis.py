@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import arviz as az
 import joblib
 import numpy as np
@@ -212,3 +215,20 @@ def test_compared_formulas_keep_a_series_offset_with_its_rows():
         for offset in ("x", data.x.sort_values())
     )
     pd.testing.assert_frame_equal(by_series, by_name)
+
+
+def test_checks_survive_a_jax_that_is_slow_to_load(tmp_path):
+    (tmp_path / "jax.py").write_text("import time\ntime.sleep(0.5)\nclass Array: ...\n")
+    script = """
+import importlib.util as util, sys, numpy as np, bayes_logreg as blr
+spec = util.spec_from_file_location("jax", sys.argv[1])
+spec.loader = util.LazyLoader(spec.loader)
+model = blr.Model.from_arrays(np.random.default_rng(0).normal(size=(200, 8)), np.arange(200) % 2)
+model.fit()
+sys.modules["jax"] = util.module_from_spec(spec)  # as ArviZ leaves it
+spec.loader.exec_module(sys.modules["jax"])
+model.check()
+"""
+    command = [sys.executable, "-c", script, tmp_path / "jax.py"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr

@@ -17,6 +17,7 @@ from bayes_logreg.estimators.methods import MethodName, Sampling, estimate
 from bayes_logreg.estimators.posterior import DRAWS, plainly_mixed
 from bayes_logreg.numerics.blocks import single_threaded_blas
 from bayes_logreg.results.fit import Fit
+from bayes_logreg.sampling.importance import load_arviz
 
 _THIS_PROCESS = uuid4().hex
 WIDTHS = (0.25, 1.0, 4.0, 16.0)
@@ -38,6 +39,8 @@ def run_all[T](
 
     configured = get_active_backend()[1] is not None
     workers = -1 if problem.design.size >= THREADED_CELLS and not configured else None
+    if workers or configured:
+        load_arviz()
     work, results = partial(_as_at_home, _THIS_PROCESS, work), []
     with progress.task(label, len(jobs)) as report, single_threaded_blas:
         runner = Parallel(

@@ -17,7 +17,7 @@ from bayes_logreg.numerics.quantiles import equal_tailed
 from bayes_logreg.numerics.sparsity import sparse_if_cheaper
 from bayes_logreg.priors.correlations import mixed
 from bayes_logreg.sampling.chains import Chains, diagnose, poor_mixing
-from bayes_logreg.sampling.importance import smoothed_weights
+from bayes_logreg.sampling.importance import load_arviz, smoothed_weights
 
 HELD_OUT_CELLS = 40_000_000  # observations x classes x draws
 MAD_TO_SD = 1.482602218505602
@@ -151,6 +151,7 @@ class Draws(Estimate):
             chances = np.einsum("is,ski->ik", weights, np.exp(log_chances))
             return np.column_stack([pareto_k, chances, weights @ points])
 
+        load_arviz()
         found = np.vstack(list(on_all_cores(of, slices(len(scored), 64))))
         return (
             found[:, 1 : 1 + len(problem.counts)].T,

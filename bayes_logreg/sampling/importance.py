@@ -1,8 +1,21 @@
 """Pareto-smoothed importance weights (Vehtari, Simpson, Gelman, Yao and Gabry, 2024)."""
 
+from importlib import import_module
+
 import numpy as np
+from scipy.special import logsumexp
 
 from bayes_logreg.numerics.blocks import Array
+
+
+def load_arviz() -> None:
+    """Call before starting threads.
+
+    If JAX is installed, ArviZ leaves a lazy stand-in that SciPy's next call loads. A second thread
+    would meanwhile see it half loaded.
+    """
+    import_module("arviz_stats.base")
+    logsumexp(np.zeros(2))
 
 
 def smoothed_weights(log_ratios: Array) -> tuple[Array, Array]:
