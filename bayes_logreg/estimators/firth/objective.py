@@ -42,12 +42,6 @@ def inflation(information: Array, root: Array) -> Array:
     return (np.vecdot(root, root) * information.diagonal(axis1=-2, axis2=-1)).max(axis=-1)
 
 
-def _lost_to_rounding(information: Array, root: Array, most: float = 1e12) -> Array:
-    """Such a determinant comes out too large, and would pass for a valley."""
-    least = information.diagonal(axis1=-2, axis2=-1).min(axis=-1)
-    return ~((inflation(information, root) < most) & (least > 1e-29))
-
-
 def leverages(problem: Problem, point: Array, root: Array) -> Array:
     """Each row's h. They sum to the number of terms."""
     return problem.fitted(point).weights(problem.trials) * variances(problem, root)
@@ -102,9 +96,8 @@ class FirthObjective:
         return information
 
     def __call__(self, point: Array) -> tuple[float, Array]:
-        root = inverse_root(information := self.curvature(point))
-        value, gradient = self._given_roots(point, root)
-        return np.inf if _lost_to_rounding(information, root) else float(value), gradient
+        value, gradient = self._given_roots(point, inverse_root(self.curvature(point)))
+        return float(value), gradient
 
     def at_many(self, points: Array) -> tuple[Array, Array]:
         if self.problem.rows * points.shape[1] ** 2 > STACKED_WORK:
@@ -116,7 +109,8 @@ class FirthObjective:
         informations = NegativeLogLikelihood(self.problem).curvature(points)
         roots = inverse_roots(informations)
         values, gradients = self._given_roots(points, roots)
-        values[_lost_to_rounding(informations, roots, 1e10)] = np.inf
+        # A determinant that is mostly rounding error would pass for a valley.
+        values[~(inflation(informations, roots) < 1e10)] = np.inf
         return values, gradients, roots
 
     def _given_roots(self, points: Array, roots: Array) -> tuple[Array, Array]:
@@ -151,9 +145,7 @@ class JointFirthObjective:
         return one_by_one(self, points, self.problem.design.size > STACKED_WORK / 10)
 
     def __call__(self, point: Array) -> tuple[float, Array]:
-        problem, root = self.problem, inverse_root(information := self.curvature(point))
-        if _lost_to_rounding(information, root):
-            return np.inf, np.zeros(len(point))
+        problem, root = self.problem, inverse_root(self.curvature(point))
         fitted, seen = problem.fitted(point), (problem.counts, problem.trials)
         assert isinstance(fitted, WithinSets)
         if (exact := fitted.log_determinant_gradient(problem.design, root)) is not None:

@@ -204,10 +204,11 @@ class Surface:
         if not free.size:
             return self.objective(plane.origin)[0]
         ends = [minimise(plane, start @ best.curvature @ free, precision=1e-4) for start in starts]
-        found = min(ends, key=lambda end: np.nan_to_num(end.value, nan=np.inf))
+        # A search that runs away can end on a value that is all rounding error.
+        found = min(ends, key=lambda end: (not end.converged, np.nan_to_num(end.value, nan=np.inf)))
         if self.valleys and len(held) == 1:
             known = [optimum.point for optimum in self.optima]
             for _, start in self.valleys(free @ found.point, held[0], known)[:2]:
                 rival = minimise(plane, start @ best.curvature @ free, precision=1e-4)
-                found = rival if rival.value < found.value else found
+                found = rival if rival.converged and rival.value < found.value else found
         return found.value
