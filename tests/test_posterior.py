@@ -388,11 +388,15 @@ def test_a_wide_posterior_is_the_same_with_every_direction_sampled(family, prior
     )
 
     def fit(method):
-        return blr.Model.from_arrays(X, y, family=family, priors=priors, offset=offset).fit(method)
+        model = blr.Model.from_arrays(X, y, family=family, priors=priors, offset=offset)
+        return model.fit(method, draws=10_000)
 
     reduced, mode = fit("posterior"), fit("map")
     monkeypatch.setattr(unseen, "reduce", lambda problem: None)
-    assert_agree(reduced, fit("posterior"))
+    a, b = reduced.summary(), fit("posterior").summary()
+    assert ((a.estimate - b.estimate).abs() < 4.5 * np.hypot(a.mcse_mean, b.mcse_mean)).all()
+    # A learned scale gives heavy tails, so even at this length an SD's error is 2% to 4%.
+    assert a.se.to_numpy() == pytest.approx(b.se.to_numpy(), rel=0.1)
     assert mode.coef.to_numpy() == pytest.approx(fit("map").coef.to_numpy(), abs=1e-3)
 
 
